@@ -1,0 +1,72 @@
+#include "fusestep/compiler.h"
+
+#include "compiler/Driver/Emit.h"
+#include "compiler/Jit/Jit.h"
+
+using namespace llvm;
+using namespace fusestep;
+
+namespace {
+
+fusestep_status report(fusestep_status status, Error error) {
+  return fusestep_fail(status, toString(std::move(error)).c_str());
+}
+
+fusestep_status reportNull() {
+  return fusestep_fail(FUSESTEP_INVALID, "a required argument is NULL");
+}
+
+SmallVector<StringRef> toList(const char *const *strings) {
+  SmallVector<StringRef> list;
+  for (; strings && *strings; ++strings)
+    list.emplace_back(*strings);
+  return list;
+}
+
+fusestep_status deliver(Expected<std::string> output, fusestep_writer write,
+                        void *context) {
+  if (!output)
+    return report(FUSESTEP_INVALID, output.takeError());
+  write(context, output->data(), output->size());
+  return FUSESTEP_OK;
+}
+
+fusestep_status specialize(void *spec, const char *const *settings,
+                           fusestep_program *program) {
+  if (Error error = getProgram(*static_cast<Spec *>(spec), toList(settings))
+                        .moveInto(*program))
+    return report(FUSESTEP_BAD_SPEC, std::move(error));
+  return FUSESTEP_OK;
+}
+
+void destroy(void *spec) { delete static_cast<Spec *>(spec); }
+
+} // namespace
+
+fusestep_status fusestep_rule_load(const char *name_or_path,
+                                   fusestep_rule **rule) {
+  if (!name_or_path || !rule)
+    return reportNull();
+  Expected<std::unique_ptr<Spec>> spec = Spec::load(name_or_path);
+  if (!spec)
+    return report(FUSESTEP_BAD_SPEC, spec.takeError());
+  const std::string signature = (*spec)->getSignature();
+  const fusestep_provider provider = {FUSESTEP_ABI_VERSION, signature.c_str(),
+                                      spec->release(), specialize, destroy};
+  return fusestep_rule_create(&provider, rule);
+}
+
+fusestep_status fusestep_compile(const char *name_or_path,
+                                 const char *const *settings,
+                                 fusestep_writer write, void *context) {
+  if (!name_or_path || !write)
+    return reportNull();
+  Expected<std::unique_ptr<Spec>> spec = Spec::load(name_or_path);
+  if (!spec)
+    return report(FUSESTEP_BAD_SPEC, spec.takeError());
+  return deliver(emit(**spec, toList(settings)), write, context);
+}
+
+fusestep_status fusestep_list_rules(fusestep_writer write, void *context) {
+  return write ? deliver(listRules(), write, context) : reportNull();
+}

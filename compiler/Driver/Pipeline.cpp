@@ -1,0 +1,110 @@
+#include "compiler/Driver/Pipeline.h"
+
+#include "compiler/Passes.h"
+#include "compiler/Spec/Diagnostics.h"
+
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+
+namespace fusestep {
+namespace {
+
+/// Comes before the passes, since an option may drop a state that is named.
+llvm::Error checkStateNames(optim::RuleOp rule, const Variant &variant) {
+  for (const StringRef choice : variant.storage.formats) {
+    const auto [name, format] = choice.split('=');
+    const auto isNamed = [&](optim::StateOp state) { return state.getName() == name; };
+    if (!format.empty() && llvm::none_of(rule.getOps<optim::StateOp>(), isNamed))
+      return llvm::createStringError(rule.getSymName() + " has no state '" + name + "'");
+  }
+  return llvm::Error::success();
+}
+
+} // namespace
+
+llvm::Error Variant::set(StringRef setting) {
+  const auto [key, value] = setting.split('=');
+  if (key == "dtype") {
+    storage.param = value;
+  } else if (key == "grad-dtype") {
+    storage.grad = value;
+  } else if (key == "copy-dtype") {
+    storage.copy = value;
+  } else if (key == "state-format") {
+    for (const StringRef choice : llvm::split(value, ','))
+      storage.formats.emplace_back(choice);
+  } else if (key == "option") {
+    const auto [name, state] = value.split('=');
+    if (!llvm::is_contained({"", "true", "false"}, state))
+      return llvm::createStringError("expected true or false for the option '" +
+                                     name + "', found '" + state + "'");
+    llvm::erase(options.disable, name);
+    (state == "false" ? options.disable : options.enable).emplace_back(name);
+  } else {
+    return llvm::createStringError("unknown setting '" + key + "'");
+  }
+  return llvm::Error::success();
+}
+
+void buildPlanPipeline(OpPassManager &passes, const Variant &variant) {
+  passes.addNestedPass<optim::RuleOp>(
+      optim::createSpecializePass(variant.options));
+  passes.addPass(optim::createApplyStoragePass(variant.storage));
+  passes.addPass(optim::createExpandPass());
+
+  OpPassManager &plan = passes.nest<optim::PlanOp>();
+  plan.addPass(createCanonicalizerPass());
+  plan.addPass(createCSEPass());
+  plan.addPass(optim::createSimplifyPass());
+  plan.addPass(optim::createFuseMultiplyAddPass());
+  plan.addPass(createCSEPass());
+  plan.addPass(createSchedulePass());
+}
+
+llvm::Expected<Compilation> Compilation::plan(const Spec &spec,
+                                              const Variant &variant) {
+  if (llvm::Error error = checkStateNames(spec.getRule(), variant))
+    return error;
+  Compilation compilation(spec.getModule().clone());
+  if (llvm::Error error = compilation.run(
+          [&](OpPassManager &passes) { buildPlanPipeline(passes, variant); }))
+    return error;
+  return compilation;
+}
+
+optim::PlanOp Compilation::getPlan() const {
+  return *module.get().getOps<optim::PlanOp>().begin();
+}
+
+std::string Compilation::print() const {
+  std::string text;
+  llvm::raw_string_ostream(text) << module.get() << '\n';
+  return text;
+}
+
+llvm::Error Compilation::lowerToVectors(const cpu::Isa &isa) {
+  return run([&](OpPassManager &passes) {
+    passes.addPass(createLowerToCpuPass({isa.name.str()}));
+    passes.addPass(createCSEPass());
+  });
+}
+
+llvm::Expected<std::string> Compilation::emit(cpu::Machine &machine,
+                                              cpu::Output output) {
+  if (llvm::Error error = lowerToVectors(machine.getIsa()))
+    return error;
+  if (llvm::Error error = run(
+          [](OpPassManager &passes) { passes.addPass(createLowerToLlvmPass()); }))
+    return error;
+  return machine.emit(*module, output);
+}
+
+llvm::Error Compilation::run(function_ref<void(OpPassManager &)> build) {
+  DiagnosticLog log(*module->getContext());
+  PassManager passes(module->getContext());
+  build(passes);
+  return failed(passes.run(*module)) ? log.takeError() : llvm::Error::success();
+}
+
+} // namespace fusestep

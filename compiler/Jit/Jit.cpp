@@ -1,0 +1,124 @@
+#include "compiler/Jit/Jit.h"
+
+#include "compiler/Driver/Pipeline.h"
+#include "compiler/Jit/DiskCache.h"
+#include "compiler/Plan/Describe.h"
+
+#include "llvm/ExecutionEngine/Orc/ExecutionUtils.h"
+#include "llvm/ExecutionEngine/Orc/LLJIT.h"
+#include "llvm/Support/JSON.h"
+
+#include <mutex>
+
+using namespace llvm;
+
+namespace fusestep {
+namespace {
+
+Expected<Artifact> compile(const Spec &spec, ArrayRef<StringRef> settings,
+                           cpu::Machine &machine) {
+  Variant variant;
+  for (const StringRef setting : settings)
+    if (Error error = variant.set(setting))
+      return error;
+  Expected<Compilation> compilation = Compilation::plan(spec, variant);
+  if (!compilation)
+    return compilation.takeError();
+  std::string plan = serializePlan(compilation->getPlan());
+  Expected<std::string> object = compilation->emit(machine, cpu::Output::Object);
+  if (!object)
+    return object.takeError();
+  return Artifact{std::move(plan), std::move(*object)};
+}
+
+class Jit {
+public:
+  Expected<fusestep_program> get(const Spec &spec, ArrayRef<StringRef> settings) {
+    const std::scoped_lock lock(mutex);
+    Expected<cpu::Machine> machine = cpu::Machine::create("native");
+    if (!machine)
+      return machine.takeError();
+    std::string text;
+    raw_string_ostream(text) << spec.getModule();
+    const std::string key =
+        makeCacheKey({text, join(settings, "\n"), machine->getIdentity()});
+
+    if (!programs.contains(key)) {
+      std::optional<Artifact> artifact = readCache(key);
+      if (!artifact) {
+        if (Error error = compile(spec, settings, *machine).moveInto(artifact))
+          return error;
+        writeCache(key, *artifact);
+      }
+      if (Error error = link(key, std::move(*artifact)))
+        return error;
+    }
+    const Program &program = programs.at(key);
+    return fusestep_program{program.plan.c_str(), program.kernels.data(),
+                            program.kernels.size()};
+  }
+
+private:
+  struct Program {
+    std::string plan;
+    std::vector<fusestep_kernel> kernels;
+  };
+
+  Error start() {
+    if (Error error = orc::LLJITBuilder()
+                          .setPlatformSetUp(orc::setUpInactivePlatform)
+                          .create()
+                          .moveInto(engine))
+      return error;
+    // Kernels call pow and the like, and on old CPUs the f16 conversions. A
+    // host that loaded us privately does not have these in its global scope.
+    for (const char *library : {"libm.so.6", "libgcc_s.so.1"}) {
+      auto symbols = orc::DynamicLibrarySearchGenerator::Load(library, '\0');
+      if (!symbols)
+        return symbols.takeError();
+      engine->getProcessSymbolsJITDylib()->addGenerator(std::move(*symbols));
+    }
+    return Error::success();
+  }
+
+  Error link(StringRef key, Artifact artifact) {
+    if (!engine)
+      if (Error error = start())
+        return error;
+    Expected<orc::JITDylib &> library =
+        engine->createJITDylib(utostr(libraries++));
+    if (!library)
+      return library.takeError();
+    if (Error error = engine->addObjectFile(
+            *library, MemoryBuffer::getMemBufferCopy(artifact.object)))
+      return error;
+
+    const json::Value plan = cantFail(json::parse(artifact.plan));
+    Program program{std::move(artifact.plan), {}};
+    for (const json::Value &phase : *plan.getAsObject()->getArray("phases")) {
+      Expected<orc::ExecutorAddr> kernel = engine->lookup(
+          *library, phase.getAsObject()->getString("kernel").value_or(""));
+      if (!kernel)
+        return kernel.takeError();
+      program.kernels.push_back(kernel->toPtr<fusestep_kernel>());
+    }
+    programs[key] = std::move(program);
+    return Error::success();
+  }
+
+  std::mutex mutex;
+  std::unique_ptr<orc::LLJIT> engine;
+  unsigned libraries = 0;
+  StringMap<Program> programs;
+};
+
+} // namespace
+
+Expected<fusestep_program> getProgram(const Spec &spec,
+                                      ArrayRef<StringRef> settings) {
+  // Never destroyed: another thread may still be stepping at exit.
+  static Jit &jit = *new Jit;
+  return jit.get(spec, settings);
+}
+
+} // namespace fusestep

@@ -1,0 +1,130 @@
+#include "compiler/Spec/Spec.h"
+
+#include "compiler/Passes.h"
+#include "compiler/Spec/Diagnostics.h"
+#include "compiler/Spec/Library.h"
+#include "compiler/Spec/Sources.h"
+#include "dialect/IR/ExprSyntax.h"
+
+#include "mlir/Pass/PassManager.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/JSON.h"
+
+using namespace mlir;
+namespace json = llvm::json;
+
+namespace fusestep {
+namespace {
+
+llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>> openRule(StringRef rule) {
+  if (auto shipped = openShipped(rule.lower() + ".mlir"))
+    return shipped;
+  auto file = openSource(rule);
+  if (!file)
+    return llvm::createStringError(
+        "cannot read '" + rule + "': " + file.getError().message() +
+        "; the shipped rules are " + llvm::join(getShippedRules(), ", "));
+  return std::move(*file);
+}
+
+LogicalResult verifyOneRule(ModuleOp module, StringRef file) {
+  const auto rules = llvm::to_vector(module.getOps<optim::RuleOp>());
+  if (rules.size() != 1)
+    return emitError(rules.empty() ? Location(FileLineColLoc::get(
+                                         module.getContext(), file, 1, 1))
+                                   : rules[1]->getLoc(),
+                     "expected one 'optim.rule' in the file, found ")
+           << rules.size();
+  for (Operation &op : *module.getBody())
+    if (!isa<optim::RuleOp, optim::FuncOp, optim::FormatOp, optim::ImportOp>(op))
+      return op.emitOpError("is not allowed in a spec");
+  return success();
+}
+
+void importShippedFormats(ModuleOp module) {
+  auto builder = OpBuilder::atBlockEnd(module.getBody());
+  for (const LibraryFile &file : getLibrary())
+    if (file.path.starts_with("formats/"))
+      optim::ImportOp::create(builder, builder.getUnknownLoc(),
+                              openShipped(file.path)->getBufferIdentifier());
+}
+
+/// JSON has no infinity or NaN, so numbers travel as text.
+json::Value describe(optim::HyperOp hyper) {
+  return json::Object{
+      {"name", hyper.getName()},
+      {"defaults", json::Array(llvm::map_range(hyper.getDefaults(),
+                                               optim::formatNumber))},
+      {"low", optim::formatNumber(hyper.getLow().convertToDouble())},
+      {"high", optim::formatNumber(hyper.getHigh().convertToDouble())},
+      {"low_open", hyper.getLowOpen()},
+      {"high_open", hyper.getHighOpen()}};
+}
+
+json::Value describe(optim::OptionOp option) {
+  return json::Object{{"name", option.getName()},
+                      {"default", option.getDefaultValue()}};
+}
+
+json::Value describe(optim::StateOp state) {
+  return json::Object{{"name", state.getName()},
+                      {"nonnegative", state.getNonnegative()},
+                      {"precise", state.getPrecise()},
+{"conditional", state.getCondition() != nullptr}};
+}
+
+json::Value describe(optim::FormatOp format) {
+  return json::Object{{"name", format.getSymName()},
+                      {"quantized", format.getCodeType().isInteger()}};
+}
+
+template <typename Op> json::Array describeAll(Region &region) {
+  return json::Array(llvm::map_range(region.getOps<Op>(),
+                                     [](Op op) { return describe(op); }));
+}
+
+} // namespace
+
+Spec::Spec() : context(MLIRContext::Threading::DISABLED) {
+  context.loadDialect<optim::OptimDialect>();
+}
+
+llvm::Expected<std::unique_ptr<Spec>> Spec::load(StringRef rule) {
+  auto source = openRule(rule);
+  if (!source)
+    return source.takeError();
+
+  std::unique_ptr<Spec> spec(new Spec);
+  DiagnosticLog log(spec->context);
+  spec->module = parseSource(**source, spec->context);
+  if (!spec->module ||
+      failed(verifyOneRule(*spec->module, (*source)->getBufferIdentifier())))
+    return log.takeError();
+
+  importShippedFormats(*spec->module);
+  PassManager passes(&spec->context);
+  passes.addPass(createResolveImportsPass());
+  if (failed(passes.run(*spec->module)))
+    return log.takeError();
+  return spec;
+}
+
+optim::RuleOp Spec::getRule() const {
+  return *getModule().getOps<optim::RuleOp>().begin();
+}
+
+std::string Spec::getSignature() const {
+  optim::RuleOp rule = getRule();
+  return llvm::formatv(
+      "{0}",
+      json::Value(json::Object{
+          {"name", rule.getSymName()},
+          {"title", rule.getTitle().value_or("")},
+          {"hypers", describeAll<optim::HyperOp>(rule.getBody())},
+          {"options", describeAll<optim::OptionOp>(rule.getBody())},
+          {"states", describeAll<optim::StateOp>(rule.getBody())},
+          {"formats", describeAll<optim::FormatOp>(getModule().getRegion())}}));
+}
+
+} // namespace fusestep

@@ -1,0 +1,55 @@
+// Loads, stores, conversions and table look-ups at any vector width.
+
+#ifndef FUSESTEP_COMPILER_TARGET_CPU_VECTORBUILDER_H
+#define FUSESTEP_COMPILER_TARGET_CPU_VECTORBUILDER_H
+
+#include "compiler/Target/CPU/Isa.h"
+
+#include "mlir/IR/Builders.h"
+
+namespace fusestep::cpu {
+
+/// Builds operations on `lanes` values at once, or on scalars if that is 1.
+class VectorBuilder {
+public:
+  /// With a `mask`, memory is touched only in its true lanes.
+  VectorBuilder(mlir::ImplicitLocOpBuilder &builder, const Isa &isa,
+                unsigned lanes, mlir::Value mask = {})
+      : b(builder), isa(isa), lanes(lanes), mask(mask) {}
+
+  [[nodiscard]] mlir::Type widen(mlir::Type element) const;
+  /// Spreads a scalar over the lanes; a vector passes through.
+  mlir::Value broadcast(mlir::Value value);
+  mlir::Value constant(mlir::TypedAttr element);
+
+  /// The address of element `index` of an array of `stored`.
+  mlir::Value address(mlir::Value base, mlir::Type stored, mlir::Value index);
+  /// Loads values of type `stored`, and widens them as `optim.load` does.
+  mlir::Value load(mlir::Value address, mlir::Type stored);
+  /// Narrows as `optim.store` does, and stores.
+  void store(mlir::Value value, mlir::Value address, mlir::Type stored);
+
+  /// `optim.lookup`, with entries of type `element`.
+  mlir::Value lookup(mlir::Value index, llvm::ArrayRef<double> table,
+                     mlir::Type element);
+
+  /// Cuts a vector into registers.
+  llvm::SmallVector<mlir::Value> split(mlir::Value vector);
+  /// `value` in the lanes that the mask keeps, and `fallback` in the others.
+  mlir::Value orElse(mlir::Value value, mlir::Value fallback);
+
+private:
+  mlir::Value integer(int64_t value);
+  mlir::Value roundToBFloat(mlir::Value value);
+  mlir::Value concatenate(llvm::ArrayRef<mlir::Value> parts);
+  mlir::Value permute(mlir::Value index, llvm::ArrayRef<double> table);
+
+  mlir::ImplicitLocOpBuilder &b;
+  const Isa &isa;
+  unsigned lanes;
+  mlir::Value mask;
+};
+
+} // namespace fusestep::cpu
+
+#endif // FUSESTEP_COMPILER_TARGET_CPU_VECTORBUILDER_H

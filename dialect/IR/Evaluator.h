@@ -1,0 +1,137 @@
+// Walks expressions and calls, for any meaning given to the operators.
+
+#ifndef FUSESTEP_DIALECT_IR_EVALUATOR_H
+#define FUSESTEP_DIALECT_IR_EVALUATOR_H
+
+#include "dialect/IR/Optim.h"
+
+namespace fusestep::optim {
+
+/// Evaluates a spec's expressions over values of type `T`: extents to verify
+/// it, numbers to fold it, or SSA values to expand it. Calls and `tabulate` are
+/// unfolded here, so a subclass sees only numbers and built-in operators.
+template <typename T> class Evaluator {
+public:
+  using Scope = llvm::DenseMap<mlir::Value, T>;
+  using Values = llvm::SmallVector<T, 4>;
+
+  virtual ~Evaluator() = default;
+
+  /// The values of `op`'s expressions. The result of an `optim.let` also goes
+  /// into `scope`.
+  mlir::FailureOr<Values> evaluate(ExprOpInterface op, Scope &scope) {
+    const Values inputs = llvm::map_to_vector<4>(
+        op.getInputs(), [&](mlir::Value input) { return scope.lookup(input); });
+    stack.push_back(op);
+    mlir::FailureOr<Values> results = evaluateAll(
+        llvm::to_vector(op.getExprs().template getAsRange<ExprAttr>()), inputs);
+    stack.pop_back();
+    if (succeeded(results) && isa<LetOp>(op))
+      scope[op->getResult(0)] = results->front();
+    return results;
+  }
+
+  /// What a function, or one half of a format, yields for `args`.
+  mlir::FailureOr<Values> evaluate(mlir::Region &body, llvm::ArrayRef<T> args) {
+    Scope scope;
+    for (auto [argument, value] : llvm::zip_equal(body.getArguments(), args))
+      scope[argument] = value;
+    for (LetOp let : body.getOps<LetOp>())
+      if (failed(evaluate(let, scope)))
+        return mlir::failure();
+    return evaluate(cast<YieldOp>(body.front().back()), scope);
+  }
+
+protected:
+  virtual T number(double value) = 0;
+  /// `expr` is given for its detail; `op` may be one that it was unfolded into.
+  virtual mlir::FailureOr<T> apply(Operator op, llvm::ArrayRef<T> args,
+                                   ExprAttr expr) = 0;
+
+  /// Where the expression under evaluation stands.
+  mlir::Location getLoc() const { return stack.back()->getLoc(); }
+
+  /// Reports an error there, with a note at the outermost call that led to it.
+  mlir::InFlightDiagnostic emitError() const {
+    mlir::InFlightDiagnostic error = mlir::emitError(getLoc());
+    if (stack.size() > 1)
+      error.attachNote(stack.front()->getLoc()) << "called from here";
+    return error;
+  }
+
+private:
+  static constexpr unsigned maxCallDepth = 32;
+  static constexpr unsigned maxOperators = 200'000;
+
+  mlir::FailureOr<Values> evaluateAll(llvm::ArrayRef<ExprAttr> exprs,
+                                      llvm::ArrayRef<T> inputs) {
+    Values values;
+    for (const ExprAttr expr : exprs) {
+      mlir::FailureOr<T> value = evaluate(expr, inputs);
+      if (failed(value))
+        return mlir::failure();
+      values.push_back(*value);
+    }
+    return values;
+  }
+
+  mlir::FailureOr<T> evaluate(ExprAttr expr, llvm::ArrayRef<T> inputs) {
+    if (++operators > maxOperators)
+      return emitError() << "the spec unfolds into more than " << maxOperators
+                         << " operators";
+    const Operator op = expr.getOp();
+    if (op == Operator::Number)
+      return number(expr.getValue());
+    if (op == Operator::Input)
+      return inputs[expr.getIndex()];
+
+    const ExprAttr head = op == Operator::Tabulate ? expr.getArgs()[0] : expr;
+    mlir::FailureOr<Values> args = evaluateAll(head.getArgs(), inputs);
+    if (failed(args))
+      return mlir::failure();
+    if (op == Operator::Call)
+      return call(expr, *args);
+    if (op == Operator::Tabulate)
+      return tabulate(expr, *args);
+    return apply(op, *args, expr);
+  }
+
+  mlir::FailureOr<T> tabulate(ExprAttr expr, Values args) {
+    Values lookup = {args.front()};
+    for (unsigned index = 0; index < expr.getIndex(); ++index) {
+      args.front() = number(index);
+      mlir::FailureOr<T> entry = call(expr.getArgs()[0], args);
+      if (failed(entry))
+        return mlir::failure();
+      lookup.push_back(*entry);
+    }
+    return apply(Operator::Lookup, lookup, expr);
+  }
+
+  mlir::FailureOr<T> call(ExprAttr expr, llvm::ArrayRef<T> args) {
+    const mlir::FlatSymbolRefAttr name = expr.getCallee();
+    auto callee = symbols.lookupNearestSymbolFrom<FuncOp>(stack.back(), name);
+    if (!callee)
+      return emitError() << "no function " << name << " is defined or imported";
+    const unsigned arity = callee.getBody().getNumArguments();
+    if (arity != args.size())
+      return emitError() << "expected " << arity << " argument(s) for " << name
+                         << ", found " << args.size();
+    if (llvm::any_of(stack, [&](auto op) { return callee->isAncestor(op); }))
+      return emitError() << name << " calls itself";
+    if (stack.size() > maxCallDepth)
+      return emitError() << "calls nest more than " << maxCallDepth << " deep";
+    mlir::FailureOr<Values> results = evaluate(callee.getBody(), args);
+    if (failed(results))
+      return mlir::failure();
+    return results->front();
+  }
+
+  mlir::SymbolTableCollection symbols;
+  llvm::SmallVector<mlir::Operation *> stack;
+  unsigned operators = 0;
+};
+
+} // namespace fusestep::optim
+
+#endif // FUSESTEP_DIALECT_IR_EVALUATOR_H

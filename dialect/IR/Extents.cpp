@@ -1,0 +1,38 @@
+#include "dialect/IR/Extents.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+namespace fusestep::optim {
+
+Extent join(Extent a, Extent b) {
+  // The enumeration runs from coarse to fine, but rows, columns and blocks cut
+  // across each other, and blocks across matrices.
+  const auto [coarse, fine] = std::minmax(a, b);
+  const bool nested = coarse == fine || coarse <= Extent::Tensor ||
+                      (coarse == Extent::Matrix && fine != Extent::Block);
+  return nested ? fine : Extent::Element;
+}
+
+DenseMap<Operation *, Extent> inferExtents(Block &block) {
+  DenseMap<Operation *, Extent> extents;
+  const auto joinOperands = [&](Operation *op) {
+    Extent extent = Extent::Constant;
+    for (const Value operand : op->getOperands())
+      extent = join(extent, extents.lookup(operand.getDefiningOp()));
+    return extent;
+  };
+  for (Operation &op : block) {
+    const Extent extent =
+        llvm::TypeSwitch<Operation *, Extent>(&op)
+            .Case<LoadOp, StoreOp>(
+                [](auto access) { return access.getBufferOp().getExtent(); })
+            .Case([](ReduceOp reduce) { return reduce.getExtent(); })
+            .Default(joinOperands);
+    extents[&op] = extent;
+  }
+  return extents;
+}
+
+} // namespace fusestep::optim

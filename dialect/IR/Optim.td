@@ -1,0 +1,4 @@
+// The whole dialect, as TableGen's generators take it.
+
+include "SpecOps.td"
+include "PlanOps.td"

@@ -1,0 +1,86 @@
+#include "dialect/IR/Optim.h"
+
+#include "llvm/ADT/StringSet.h"
+
+using namespace mlir;
+
+namespace fusestep::optim {
+namespace {
+
+template <typename Access> LogicalResult verifyAccess(Access access) {
+  BufferOp buffer = access.getBufferOp();
+  if (!buffer)
+    return access.emitOpError("expected the result of 'optim.buffer'");
+  if (access.getSlot() >= buffer.getSlots())
+    return access.emitOpError("expected a slot below ")
+           << buffer.getSlots() << ", found " << access.getSlot();
+  const Type type = access.getValue().getType();
+  if (!isa<ValueType>(type) && type != buffer.getComputedType())
+    return access.emitOpError("expected a value of type ")
+           << buffer.getComputedType() << ", found " << type;
+  return success();
+}
+
+} // namespace
+
+LogicalResult PlanOp::verify() {
+  llvm::StringSet<> names;
+  for (BufferOp buffer : getOps<BufferOp>()) {
+    if (!names.insert(buffer.getName()).second)
+      return buffer.emitError("two buffers are named ") << buffer.getNameAttr();
+    if (buffer.getExtent() == Extent::Block && !getBlock())
+      return buffer.emitOpError("needs a plan with a 'block'");
+  }
+  return success();
+}
+
+LogicalResult BufferOp::verify() {
+  const Type type = getStoredType();
+  if (!isa<Float64Type, Float32Type, BFloat16Type, Float16Type>(type) &&
+      !type.isUnsignedInteger(8) && !type.isSignlessInteger(64))
+    return emitOpError("cannot hold ") << type;
+  return success();
+}
+
+void BufferOp::getAsmResultNames(OpAsmSetValueNameFn setName) {
+  setName(getBuffer(), getName());
+}
+
+Type BufferOp::getComputedType() {
+  Builder builder(getContext());
+  if (getStoredBytes() == 8)
+    return builder.getF64Type();
+  if (getStoredType().isInteger())
+    return builder.getI32Type();
+  return builder.getF32Type();
+}
+
+bool BufferOp::isRead() {
+  return llvm::any_of(getBuffer().getUsers(), llvm::IsaPred<LoadOp>);
+}
+
+bool BufferOp::isWritten() {
+  return llvm::any_of(getBuffer().getUsers(), llvm::IsaPred<StoreOp>);
+}
+
+LogicalResult LoadOp::verify() { return verifyAccess(*this); }
+
+LogicalResult StoreOp::verify() { return verifyAccess(*this); }
+
+LogicalResult LookupOp::verify() {
+  if (!isTableLength(static_cast<int64_t>(getTable().size())))
+    return emitOpError("expected a table whose length is a power of two from 2 "
+                       "to 256, found ")
+           << getTable().size();
+  return success();
+}
+
+std::string PhaseOp::getKernelName() {
+  const auto phases = getParentOp().getOps<PhaseOp>();
+  const auto index = std::distance(phases.begin(), llvm::find(phases, *this));
+  return (getParentOp().getSymName() + "_" + stringifyPhaseKind(getKind()) +
+          Twine(index))
+      .str();
+}
+
+} // namespace fusestep::optim

@@ -1,0 +1,300 @@
+// The operations that specs are written in.
+
+#ifndef FUSESTEP_SPEC_OPS_TD
+#define FUSESTEP_SPEC_OPS_TD
+
+include "OptimBase.td"
+include "mlir/IR/OpAsmInterface.td"
+include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Optim_ExprOpInterface : OpInterface<"ExprOpInterface"> {
+  let cppNamespace = "::fusestep::optim";
+  let description = "An operation that holds expressions over its inputs.";
+  let methods = [
+    InterfaceMethod<"", "::mlir::OperandRange", "getInputs">,
+    InterfaceMethod<"", "::mlir::ArrayAttr", "getExprs">,
+  ];
+  let verify = [{ return ::fusestep::optim::detail::verifyInputs($_op); }];
+}
+
+class Optim_ExprOp<string mnemonic, list<Trait> traits = []>
+    : Optim_Op<mnemonic, [Optim_ExprOpInterface] # traits> {
+  dag exprArguments =
+    (ins Variadic<Optim_ValueType>:$inputs, Optim_ExprArrayAttr:$exprs);
+}
+
+class Optim_DefinitionOp<string mnemonic, list<Trait> traits = []>
+    : Optim_Op<mnemonic, [HasParent<"::mlir::ModuleOp">, IsolatedFromAbove,
+                          Symbol] # traits> {
+  let hasVerifier = 1;
+}
+
+class Optim_DeclarationOp<string mnemonic>
+    : Optim_Op<mnemonic, [HasParent<"RuleOp">,
+        DeclareOpInterfaceMethods<OpAsmOpInterface, ["getAsmResultNames"]>]> {
+  let hasVerifier = 1;
+}
+
+def Optim_ImportOp : Optim_Op<"import", [HasParent<"::mlir::ModuleOp">]> {
+  let summary = "Makes another file's functions and formats available";
+  let description = [{
+    The path is looked up beside the importing file, and then in the shipped
+    library. A file is read once, however often it is imported. Its rule, if it
+    has one, is left behind.
+
+    ```mlir
+    optim.import "common/moments.mlir"
+    ```
+  }];
+  let arguments = (ins StrAttr:$path);
+  let assemblyFormat = "$path attr-dict";
+}
+
+def Optim_RuleOp : Optim_DefinitionOp<"rule",
+    [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "One step of an optimizer, for one parameter";
+  let description = [{
+    The arguments are the weight, its gradient and, if wanted, the number of
+    steps in which this parameter has had a gradient, counting this one. An
+    optional string describes the rule in a line. The body ends with
+    `optim.update`.
+
+    ```mlir
+    optim.rule @descent(%p: param, %g: grad, %t: step) "Decaying descent" {
+      %lr = optim.hyper "lr" = 0.1 in [0, inf)
+      optim.update %p = %p - %lr / sqrt(%t) * %g
+    }
+    ```
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, OptionalAttr<StrAttr>:$title);
+  let regions = (region SizedRegion<1>:$body);
+  let hasCustomAssemblyFormat = 1;
+  let extraClassDeclaration = [{
+    ::mlir::Value getParam() { return getBody().getArgument(0); }
+    ::mlir::Value getGrad() { return getBody().getArgument(1); }
+    /// Null if the rule does not take the step.
+    ::mlir::Value getStep() {
+      return getBody().getNumArguments() > 2 ? getBody().getArgument(2)
+                                             : ::mlir::Value();
+    }
+  }];
+}
+
+def Optim_HyperOp : Optim_DeclarationOp<"hyper"> {
+  let summary = "A number that the user may change between steps";
+  let description = [{
+    A hyperparameter has a default and a range, and one value for each group.
+    Changing it compiles nothing. A tuple has one result for each member, and
+    the range holds for each. A default of `none` makes it optional: test it
+    with `given` before using it.
+
+    ```mlir
+    optim.rule @warm(%p: param, %g: grad, %t: step) {
+      %low, %high = optim.hyper "rates" = (0.01, 0.1) in [0, inf)
+      %n = optim.hyper "warmup" = none in (0, inf)
+      optim.update %p = %p - select(given(%n) and %t < %n, %low, %high) * %g
+    }
+    ```
+  }];
+  let arguments = (ins StrAttr:$name, DenseF64ArrayAttr:$defaults,
+                       F64Attr:$low, UnitAttr:$low_open,
+                       F64Attr:$high, UnitAttr:$high_open);
+  let results = (outs Variadic<Optim_ValueType>:$values);
+  let hasCustomAssemblyFormat = 1;
+  let extraClassDeclaration = [{
+    /// The range in interval notation.
+    std::string getRangeText();
+  }];
+}
+
+def Optim_OptionOp : Optim_DeclarationOp<"option"> {
+  let summary = "A switch that is fixed when a kernel is compiled";
+  let description = [{
+    An option is `true` or `false`, which count as 1 and 0. Each setting gets
+    a kernel of its own, so the branch not taken costs nothing.
+
+    ```mlir
+    optim.rule @climb(%p: param, %g: grad) {
+      %up = optim.option "maximize" = false
+      optim.update %p = %p + select(%up, 0.1, -0.1) * %g
+    }
+    ```
+  }];
+  let arguments = (ins StrAttr:$name, BoolAttr:$default_value);
+  let results = (outs Optim_ValueType:$value);
+  let assemblyFormat = "$name `=` $default_value attr-dict";
+}
+
+def Optim_StateOp : Optim_DeclarationOp<"state"> {
+  let summary = "A value that lasts from one step to the next";
+  let description = [{
+    The result is the value before this step, zero at first. The user chooses
+    how it is stored. `nonnegative` lets a format spend no bit on the sign.
+    `precise` keeps it in f32 whatever the format. With `if`, the state exists
+    only where the condition, which may depend on options alone, holds;
+    otherwise it reads as zero and its update is dropped.
+
+    ```mlir
+    optim.rule @adagrad(%p: param, %g: grad) {
+      %s = optim.state "sum" : element, nonnegative
+      %s1 = optim.let %s + %g * %g
+      optim.update %s = %s1, %p = %p - 0.01 * %g / (sqrt(%s1) + 1e-10)
+    }
+    ```
+  }];
+  let arguments = (ins StrAttr:$name, Optim_Extent:$extent,
+                       UnitAttr:$nonnegative, UnitAttr:$precise,
+                       Optional<Optim_ValueType>:$condition);
+  let results = (outs Optim_ValueType:$value);
+  let assemblyFormat = [{
+    $name `:` $extent `` custom<StateFlags>($nonnegative, $precise)
+    (`if` $condition^)? attr-dict
+  }];
+}
+
+def Optim_LetOp : Optim_ExprOp<"let", [Pure]> {
+  let summary = "Names the value of an expression";
+  let description = [{
+    From loosest to tightest, the operators are `or`; `and`; `not`; `<` `<=`
+    `>` `>=` `==`; `+` `-`; `*` `/`; and unary `-`. Put spaces round a binary
+    `-`, since MLIR allows that character in a name. A truth counts as 1 or 0,
+    and any number but zero is true.
+
+    | Function | Value |
+    | --- | --- |
+    | `select(c, a, b)` | `a` if `c`, else `b`; the other may be NaN |
+    | `min(a, b)`, `max(a, b)` | `a`, unless `b` is less (greater); so NaN only if `a` is |
+    | `clamp(x, low, high)` | `min(max(x, low), high)` |
+    | `abs`, `sqrt`, `exp`, `log`, `tanh`, `floor`, `pow(x, y)`, `copysign(x, s)` | As in C |
+    | `round(x)` | The nearest whole number, ties to even |
+    | `sign(x)` | -1, 0 or 1 |
+    | `finite(x)` | Whether `x` is neither infinite nor NaN |
+    | `given(h)` | Whether the optional hyperparameter `h` is set |
+    | `int(x)` | `x` rounded toward zero, as a 32-bit integer; unspecified if it does not fit |
+    | `exponent(x)` | The binary exponent of `x` in f32, as an integer; -127 for zero and subnormals |
+    | `lookup(i, a, b, ...)` | Constant number `i` of a list whose length is a power of two up to 256; `i` wraps round |
+    | `tabulate(n, @f(i, ...))` | `lookup(i, @f(0, ...), ..., @f(n - 1, ...))`, with the entries computed in f64 by the compiler |
+    | `sum(x over e)`, `max(x over e)`, `min(x over e)` | One value for each extent `e`; `max` and `min` pass over NaN |
+    | `@f(a, ...)` | A call of an `optim.func` |
+
+    Sums, differences and products of integers stay integers, which wrap at 32
+    bits. All else is real: f64 at the extents `constant`, `group` and `tensor`,
+    and f32 at finer ones.
+
+    ```mlir
+    optim.func @huber(%x) {
+      %size = optim.let abs(%x)
+      optim.yield select(%size <= 1, %x * %x / 2, %size - 0.5)
+    }
+    ```
+  }];
+  let arguments = exprArguments;
+  let results = (outs Optim_ValueType:$value);
+  let assemblyFormat = "custom<Expr>($inputs, $exprs) attr-dict";
+  let hasVerifier = 1;
+  let builders = [OpBuilder<(ins "double":$constant)>];
+}
+
+def Optim_RequireOp : Optim_ExprOp<"require",
+    [ParentOneOf<["RuleOp", "PlanOp"]>]> {
+  let summary = "A condition on hyperparameters and options together";
+  let description = [{
+    Where the condition fails, the step is refused with the message, before
+    anything is written.
+
+    ```mlir
+    optim.rule @bounded(%p: param, %g: grad) {
+      %low = optim.hyper "low" = -1 in (-inf, inf)
+      %high = optim.hyper "high" = 1 in (-inf, inf)
+      optim.require %low <= %high, "low must not exceed high"
+      optim.update %p = clamp(%p - %g, %low, %high)
+    }
+    ```
+  }];
+  let arguments = !con(exprArguments, (ins StrAttr:$message));
+  let assemblyFormat = "custom<Expr>($inputs, $exprs) `,` $message attr-dict";
+  let hasVerifier = 1;
+}
+
+def Optim_UpdateOp : Optim_ExprOp<"update",
+    [AttrSizedOperandSegments, HasParent<"RuleOp">, Terminator]> {
+  let summary = "Gives the weight and every state its next value";
+  let description = [{
+    The assignments happen at once: every right-hand side sees the old values.
+
+    ```mlir
+    optim.rule @heavy_ball(%p: param, %g: grad) {
+      %b = optim.state "velocity" : element
+      optim.update %b = 0.9 * %b + %g, %p = %p - 0.01 * %b
+    }
+    ```
+  }];
+  let arguments = !con((ins Variadic<Optim_ValueType>:$targets), exprArguments);
+  let assemblyFormat = "custom<Assignments>($targets, $inputs, $exprs) attr-dict";
+  let hasVerifier = 1;
+}
+
+def Optim_FuncOp : Optim_DefinitionOp<"func",
+    [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "A named piece of arithmetic";
+  let description = [{
+    A function takes values of any extent and yields one. Calls are inlined, so
+    it may not call itself.
+
+    ```mlir
+    optim.func @lerp(%a, %b, %s) {
+      optim.yield %a + %s * (%b - %a)
+    }
+    ```
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = "$sym_name `` custom<Function>($body) attr-dict";
+}
+
+def Optim_FormatOp : Optim_DefinitionOp<"format",
+    [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "A way to store state";
+  let description = [{
+    A format stores one code for each element: `f32`, `bf16` or `f16`, rounded
+    to nearest, or `ui8`, saturated. With `block`, it also stores the named
+    `scales`, in f32, for each run of that many elements in row-major order;
+    the length is a power of two from 32 to 1024.
+
+    `quantize` takes the value and yields the code and the scales, and
+    `dequantize` goes back. The last argument of each is a constant: whether
+    the state is `nonnegative`. Fresh state is all zero bytes, which must
+    decode to zero. Without the two bodies, the code is the value itself.
+
+    ```mlir
+    optim.format @linear8 : ui8 block 64 scales ["absmax"]
+    quantize(%x, %unsigned) {
+      %scale = optim.let max(abs(%x) over block)
+      optim.yield 128 + round(127 * %x / max(%scale, 1e-30)), %scale
+    }
+    dequantize(%code, %scale, %unsigned) {
+      optim.yield (%code - 128) * (%scale / 127)
+    }
+    ```
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, TypeAttr:$code_type,
+                       OptionalAttr<I64Attr>:$block,
+                       DefaultValuedAttr<StrArrayAttr, "{}">:$scales);
+  let regions = (region MaxSizedRegion<1>:$quantize,
+                        MaxSizedRegion<1>:$dequantize);
+  let assemblyFormat = [{
+    $sym_name `:` $code_type (`block` $block^ `scales` $scales)?
+    custom<Codec>($quantize, $dequantize) attr-dict
+  }];
+}
+
+def Optim_YieldOp : Optim_ExprOp<"yield",
+    [ParentOneOf<["FuncOp", "FormatOp"]>, Pure, Terminator]> {
+  let summary = "Ends a function or one half of a format with its results";
+  let arguments = exprArguments;
+  let assemblyFormat = "custom<Exprs>($inputs, $exprs) attr-dict";
+}
+
+#endif // FUSESTEP_SPEC_OPS_TD

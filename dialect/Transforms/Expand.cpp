@@ -1,0 +1,300 @@
+#include "dialect/IR/Evaluator.h"
+#include "dialect/IR/Extents.h"
+#include "dialect/Transforms/Passes.h"
+
+#include <cmath>
+
+using namespace mlir;
+
+namespace fusestep::optim {
+
+#define GEN_PASS_DEF_EXPANDPASS
+#include "dialect/Transforms/Passes.h.inc"
+
+namespace {
+
+/// A number during expansion: a constant, which has no type until it is used,
+/// or a value of type i1, i32, f32 or f64.
+struct Term {
+  Value value;
+  Extent extent = Extent::Constant;
+  double constant = 0;
+
+  [[nodiscard]] bool isConstant() const { return !value; }
+  [[nodiscard]] bool hasWidth(unsigned bits) const {
+    return value && value.getType().isInteger(bits);
+  }
+  [[nodiscard]] bool isWhole() const {
+    return value ? value.getType().isInteger()
+                 : std::trunc(constant) == constant &&
+                       std::fabs(constant) < 0x1p31;
+  }
+};
+
+bool areIntegers(ArrayRef<Term> terms) {
+  return llvm::all_of(terms, std::mem_fn(&Term::isWhole)) &&
+         llvm::any_of(terms, [](const Term &t) { return t.hasWidth(32); });
+}
+
+class Expander final : public Evaluator<Term> {
+public:
+  explicit Expander(PlanOp plan) : plan(plan), b(plan.getLoc(), plan) {}
+
+  LogicalResult run() {
+    SmallVector<Operation *> replaced;
+    for (Operation &op : llvm::make_early_inc_range(*plan.getBody())) {
+      const auto isUntyped = [](Type type) { return isa<ValueType>(type); };
+      if (!isa<ExprOpInterface>(op) &&
+          llvm::none_of(op.getOperandTypes(), isUntyped) &&
+          llvm::none_of(op.getResultTypes(), isUntyped))
+        continue;
+      b.setInsertionPoint(&op);
+      b.setLoc(op.getLoc());
+      if (failed(expand(&op)))
+        return failure();
+      replaced.push_back(&op);
+    }
+    for (Operation *op : llvm::reverse(replaced))
+      op->erase();
+    return success();
+  }
+
+protected:
+  Term number(double value) override { return {{}, Extent::Constant, value}; }
+
+  FailureOr<Term> apply(Operator op, ArrayRef<Term> args,
+                        ExprAttr expr) override {
+    b.setLoc(getLoc());
+    if (isReduction(op))
+      return reduce(op, args[0], expr.getExtent());
+    return combine(op, args);
+  }
+
+private:
+  LogicalResult expand(Operation *op) {
+    if (auto load = dyn_cast<LoadOp>(op)) {
+      BufferOp buffer = load.getBufferOp();
+      scope[load] = {
+          LoadOp::create(b, buffer.getComputedType(), buffer, load.getSlot()),
+          buffer.getExtent()};
+      return success();
+    }
+    if (auto store = dyn_cast<StoreOp>(op)) {
+      const Type type = store.getBufferOp().getComputedType();
+      Term term = scope.lookup(store.getValue());
+      if (type.isInteger() && !term.isWhole())
+        term = combine(Operator::Min, {combine(Operator::Max, {number(0), term}),
+                                       number(UINT8_MAX)});
+      StoreOp::create(b, convert(term, type), store.getBuffer(), store.getSlot());
+      return success();
+    }
+    auto holder = dyn_cast<ExprOpInterface>(op);
+    if (!holder)
+      return op->emitOpError("cannot be expanded");
+    const FailureOr<Values> terms = evaluate(holder, scope);
+    if (auto require = dyn_cast<RequireOp>(op); require && succeeded(terms))
+      cf::AssertOp::create(b, truth((*terms)[0]), require.getMessage());
+    return terms;
+  }
+
+  Value integer(int64_t value) {
+    return arith::ConstantIntOp::create(b, value, 32);
+  }
+
+  Value real(double value, Type type) {
+    return arith::ConstantOp::create(b, b.getFloatAttr(type, value));
+  }
+
+  Value truth(const Term &term) {
+    if (term.isConstant())
+      return arith::ConstantOp::create(b, b.getBoolAttr(term.constant != 0));
+    if (term.hasWidth(1))
+      return term.value;
+    if (term.hasWidth(32))
+      return arith::CmpIOp::create(b, arith::CmpIPredicate::ne, term.value,
+                                   integer(0));
+    return arith::CmpFOp::create(b, arith::CmpFPredicate::UNE, term.value,
+                                 real(0, term.value.getType()));
+  }
+
+  /// To i32, f32 or f64.
+  Value convert(const Term &term, Type type) {
+    if (term.isConstant())
+      return type.isInteger() ? integer(static_cast<int64_t>(
+                                    getInfo(Operator::Int).evaluate(term.constant)))
+                              : real(term.constant, type);
+    const Value value = term.value;
+    if (value.getType() == type)
+      return value;
+    if (type.isInteger())
+      return term.hasWidth(1) ? Value(arith::ExtUIOp::create(b, type, value))
+                              : arith::FPToSIOp::create(b, type, value);
+    if (term.hasWidth(1))
+      return arith::SelectOp::create(b, value, real(1, type), real(0, type));
+    if (term.hasWidth(32))
+      return arith::SIToFPOp::create(b, type, value);
+    return type.isF32() ? Value(arith::TruncFOp::create(b, type, value))
+                        : arith::ExtFOp::create(b, type, value);
+  }
+
+  Term reduce(Operator op, const Term &term, Extent extent) {
+    Reduction kind = Reduction::Sum;
+    if (op != Operator::SumOver)
+      kind = op == Operator::MaxOver ? Reduction::Max : Reduction::Min;
+    return {ReduceOp::create(b, kind, convert(term, b.getF32Type()), extent),
+            extent};
+  }
+
+  Term combine(Operator op, ArrayRef<Term> args) {
+    if (llvm::all_of(args, std::mem_fn(&Term::isConstant)))
+      return number(getInfo(op).evaluate(
+          llvm::map_to_vector(args, std::mem_fn(&Term::constant))));
+    if (op == Operator::Select && args[0].isConstant())
+      return args[args[0].constant != 0 ? 1 : 2];
+    if (op == Operator::Clamp)
+      return combine(Operator::Min,
+                     {combine(Operator::Max, args.take_front(2)), args[2]});
+    if (op == Operator::Sign)
+      return combine(Operator::Sub,
+                     {combine(Operator::Greater, {args[0], number(0)}),
+                      combine(Operator::Less, {args[0], number(0)})});
+
+    Extent extent = Extent::Constant;
+    for (const Term &arg : args)
+      extent = join(extent, arg.extent);
+    const Type type = isUniform(extent) ? Type(b.getF64Type()) : b.getF32Type();
+    return {emit(op, args, type), extent};
+  }
+
+  /// Emits the operators whose operands differ in kind. `type` is for reals.
+  Value emit(Operator op, ArrayRef<Term> args, Type type) {
+    const Type i32 = b.getI32Type();
+    switch (op) {
+    case Operator::Or:
+    case Operator::And: {
+      const Value left = truth(args[0]);
+      const Value right = truth(args[1]);
+      return op == Operator::Or ? Value(arith::OrIOp::create(b, left, right))
+                                : arith::AndIOp::create(b, left, right);
+    }
+    case Operator::Not: {
+      const Value operand = truth(args[0]);
+      return arith::XOrIOp::create(b, operand, truth(number(1)));
+    }
+    case Operator::Select: {
+      const Value condition = truth(args[0]);
+      const auto x = convertAll(args.drop_front(),
+                                areIntegers(args.drop_front()) ? i32 : type);
+      return arith::SelectOp::create(b, condition, x[0], x[1]);
+    }
+    case Operator::Int:
+      return convert(args[0], i32);
+    case Operator::Exponent:
+      return emitExponent(convert(args[0], b.getF32Type()));
+    case Operator::Lookup:
+      return LookupOp::create(
+          b, type, convert(args[0], i32),
+          llvm::map_to_vector(args.drop_front(), std::mem_fn(&Term::constant)));
+    default:
+      if (areIntegers(args))
+        if (const Value value = emitInteger(op, convertAll(args, i32)))
+          return value;
+      return emitReal(op, convertAll(args, type));
+    }
+  }
+
+  SmallVector<Value> convertAll(ArrayRef<Term> terms, Type type) {
+    return llvm::map_to_vector(
+        terms, [&](const Term &term) { return convert(term, type); });
+  }
+
+  Value emitExponent(Value x) {
+    x = arith::BitcastOp::create(b, b.getI32Type(), x);
+    x = arith::ShRUIOp::create(b, x, integer(23));
+    x = arith::AndIOp::create(b, x, integer(255));
+    return arith::AddIOp::create(b, x, integer(-127));
+  }
+
+  /// Null for an operator that works on reals only.
+  Value emitInteger(Operator op, ArrayRef<Value> x) {
+    using Is = arith::CmpIPredicate;
+    // clang-format off
+    switch (op) {
+    case Operator::Less:         return arith::CmpIOp::create(b, Is::slt, x[0], x[1]);
+    case Operator::LessEqual:    return arith::CmpIOp::create(b, Is::sle, x[0], x[1]);
+    case Operator::Greater:      return arith::CmpIOp::create(b, Is::sgt, x[0], x[1]);
+    case Operator::GreaterEqual: return arith::CmpIOp::create(b, Is::sge, x[0], x[1]);
+    case Operator::Equal:        return arith::CmpIOp::create(b, Is::eq, x[0], x[1]);
+    case Operator::Add:          return arith::AddIOp::create(b, x[0], x[1]);
+    case Operator::Sub:          return arith::SubIOp::create(b, x[0], x[1]);
+    case Operator::Mul:          return arith::MulIOp::create(b, x[0], x[1]);
+    case Operator::Neg:          return arith::SubIOp::create(b, integer(0), x[0]);
+    case Operator::Min:          return arith::MinSIOp::create(b, x[0], x[1]);
+    case Operator::Max:          return arith::MaxSIOp::create(b, x[0], x[1]);
+    default:                     return {};
+    }
+    // clang-format on
+  }
+
+  Value emitReal(Operator op, ArrayRef<Value> x) {
+    using Is = arith::CmpFPredicate;
+    const auto compare = [&](Is predicate, Value left, Value right) -> Value {
+      return arith::CmpFOp::create(b, predicate, left, right);
+    };
+    const auto secondIf = [&](Is predicate) -> Value {
+      return arith::SelectOp::create(b, compare(predicate, x[1], x[0]), x[1],
+                                     x[0]);
+    };
+    const auto isFinite = [&] {
+      const Value size = math::AbsFOp::create(b, x[0]);
+      return compare(Is::OLT, size, real(HUGE_VAL, size.getType()));
+    };
+    // clang-format off
+    switch (op) {
+    case Operator::Less:         return compare(Is::OLT, x[0], x[1]);
+    case Operator::LessEqual:    return compare(Is::OLE, x[0], x[1]);
+    case Operator::Greater:      return compare(Is::OGT, x[0], x[1]);
+    case Operator::GreaterEqual: return compare(Is::OGE, x[0], x[1]);
+    case Operator::Equal:        return compare(Is::OEQ, x[0], x[1]);
+    case Operator::Given:        return compare(Is::ORD, x[0], x[0]);
+    case Operator::Finite:       return isFinite();
+    case Operator::Min:          return secondIf(Is::OLT);
+    case Operator::Max:          return secondIf(Is::OGT);
+    case Operator::Add:          return arith::AddFOp::create(b, x[0], x[1]);
+    case Operator::Sub:          return arith::SubFOp::create(b, x[0], x[1]);
+    case Operator::Mul:          return arith::MulFOp::create(b, x[0], x[1]);
+    case Operator::Div:          return arith::DivFOp::create(b, x[0], x[1]);
+    case Operator::Neg:          return arith::NegFOp::create(b, x[0]);
+    case Operator::Abs:          return math::AbsFOp::create(b, x[0]);
+    case Operator::Sqrt:         return math::SqrtOp::create(b, x[0]);
+    case Operator::Exp:          return math::ExpOp::create(b, x[0]);
+    case Operator::Log:          return math::LogOp::create(b, x[0]);
+    case Operator::Tanh:         return math::TanhOp::create(b, x[0]);
+    case Operator::Floor:        return math::FloorOp::create(b, x[0]);
+    case Operator::Round:        return math::RoundEvenOp::create(b, x[0]);
+    case Operator::Pow:          return math::PowFOp::create(b, x[0], x[1]);
+    case Operator::CopySign:     return math::CopySignOp::create(b, x[0], x[1]);
+    default:                     llvm_unreachable("handled by the callers");
+    }
+    // clang-format on
+  }
+
+  PlanOp plan;
+  ImplicitLocOpBuilder b;
+  Scope scope;
+};
+
+struct ExpandPass : impl::ExpandPassBase<ExpandPass> {
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    for (const PlanOp plan : module.getOps<PlanOp>())
+      if (failed(Expander(plan).run()))
+        return signalPassFailure();
+    if (module.getOps<RuleOp>().empty() && module.getOps<FormatOp>().empty())
+      for (FuncOp func : llvm::make_early_inc_range(module.getOps<FuncOp>()))
+        func.erase();
+  }
+};
+
+} // namespace
+} // namespace fusestep::optim

@@ -1,0 +1,101 @@
+#include "dialect/Transforms/Passes.h"
+
+#include "mlir/Dialect/Math/Transforms/Passes.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+
+using namespace mlir;
+
+namespace fusestep::optim {
+
+#define GEN_PASS_DEF_SIMPLIFYPASS
+#include "dialect/Transforms/Passes.h.inc"
+
+namespace {
+
+/// The f64 that `value` was narrowed from, or null. Only what a whole tensor
+/// shares is computed in f64.
+Value getUniform(Value value) {
+  auto narrowing = value.getDefiningOp<arith::TruncFOp>();
+  return narrowing ? narrowing.getIn() : Value();
+}
+
+/// A product with one uniform factor, which is given in f64.
+struct Scaled {
+  Value operand;
+  Value factor;
+};
+
+std::optional<Scaled> matchScaled(arith::MulFOp product) {
+  if (const Value factor = getUniform(product.getRhs()))
+    return Scaled{product.getLhs(), factor};
+  if (const Value factor = getUniform(product.getLhs()))
+    return Scaled{product.getRhs(), factor};
+  return std::nullopt;
+}
+
+void replaceWithScaled(PatternRewriter &rewriter, Operation *op, Scaled by) {
+  const Value factor = arith::TruncFOp::create(rewriter, op->getLoc(),
+                                               by.operand.getType(), by.factor);
+  rewriter.replaceOpWithNewOp<arith::MulFOp>(op, by.operand, factor);
+}
+
+LogicalResult multiplyByReciprocal(arith::DivFOp op, PatternRewriter &rewriter) {
+  const Value divisor = getUniform(op.getRhs());
+  if (!divisor)
+    return failure();
+  const Value one = arith::ConstantOp::create(rewriter, op.getLoc(),
+                                              rewriter.getF64FloatAttr(1));
+  const Value factor = arith::DivFOp::create(rewriter, op.getLoc(), one, divisor);
+  replaceWithScaled(rewriter, op, {op.getLhs(), factor});
+  return success();
+}
+
+LogicalResult mergeFactors(arith::MulFOp op, PatternRewriter &rewriter) {
+  const std::optional<Scaled> outer = matchScaled(op);
+  if (!outer)
+    return failure();
+  auto product = outer->operand.getDefiningOp<arith::MulFOp>();
+  if (!product || !product->hasOneUse())
+    return failure();
+  const std::optional<Scaled> inner = matchScaled(product);
+  if (!inner)
+    return failure();
+  const Value factor =
+      arith::MulFOp::create(rewriter, op.getLoc(), inner->factor, outer->factor);
+  replaceWithScaled(rewriter, op, {inner->operand, factor});
+  return success();
+}
+
+/// An index wraps round, so an offset is a rotation of the table, and a mask
+/// that keeps the low bits does nothing.
+LogicalResult simplifyIndex(LookupOp op, PatternRewriter &rewriter) {
+  Operation *index = op.getIndex().getDefiningOp();
+  APInt constant;
+  if (!isa_and_present<arith::AddIOp, arith::AndIOp>(index) ||
+      !matchPattern(index->getOperand(1), m_ConstantInt(&constant)))
+    return failure();
+
+  SmallVector<double> table(op.getTable());
+  const uint64_t lowBits = constant.getZExtValue() % table.size();
+  if (isa<arith::AddIOp>(index))
+    std::rotate(table.begin(), table.begin() + lowBits, table.end());
+  else if (lowBits != table.size() - 1)
+    return failure();
+  rewriter.replaceOpWithNewOp<LookupOp>(op, op.getType(), index->getOperand(0),
+                                        table);
+  return success();
+}
+
+struct SimplifyPass : impl::SimplifyPassBase<SimplifyPass> {
+  void runOnOperation() override {
+    RewritePatternSet patterns(&getContext());
+    patterns.add(multiplyByReciprocal).add(mergeFactors).add(simplifyIndex);
+    populateMathAlgebraicSimplificationPatterns(patterns);
+    if (failed(applyPatternsGreedily(getOperation(), std::move(patterns))))
+      signalPassFailure();
+  }
+};
+
+} // namespace
+} // namespace fusestep::optim

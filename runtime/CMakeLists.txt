@@ -1,0 +1,34 @@
+find_package(Boost 1.81 REQUIRED CONFIG)
+find_package(Threads REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+
+add_library(fusestep_headers INTERFACE)
+target_include_directories(fusestep_headers INTERFACE include)
+
+add_library(fusestep_runtime SHARED
+  core/CApi.cpp
+  core/Files.cpp
+  core/Group.cpp
+  core/Json.cpp
+  core/Optimizer.cpp
+  core/Param.cpp
+  core/Plan.cpp
+  core/Rule.cpp
+  core/SavedState.cpp
+  core/Tensor.cpp
+  cpu/Backend.cpp
+  cpu/Memory.cpp
+  cpu/Strided.cpp
+  cpu/ThreadPool.cpp)
+add_library(fusestep::runtime ALIAS fusestep_runtime)
+set_target_properties(fusestep_runtime PROPERTIES OUTPUT_NAME fusestep)
+target_include_directories(fusestep_runtime PRIVATE ${PROJECT_SOURCE_DIR})
+target_include_directories(fusestep_runtime SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+target_link_libraries(fusestep_runtime
+  PUBLIC fusestep_headers
+  PRIVATE Boost::headers Threads::Threads)
+target_precompile_headers(fusestep_runtime PRIVATE
+  <boost/container/small_vector.hpp> <boost/json.hpp> <map> <mutex> <sstream>)
+target_compile_options(fusestep_runtime PRIVATE
+  "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+fusestep_export_c_api(fusestep_runtime)

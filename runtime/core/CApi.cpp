@@ -1,0 +1,152 @@
+// The C API: checks pointers, and turns exceptions into statuses.
+
+#include "runtime/core/SavedState.h"
+
+using namespace fusestep::runtime;
+
+struct fusestep_rule {
+  std::shared_ptr<const Rule> rule;
+};
+
+struct fusestep_optimizer : Optimizer {
+  using Optimizer::Optimizer;
+};
+
+namespace {
+
+thread_local std::string lastMessage;
+thread_local const char *lastError = "";
+
+/// Runs `action` unless one of the `required` pointers is null.
+template <typename Action>
+fusestep_status guard(std::initializer_list<const void *> required,
+                      const Action &action) noexcept {
+  try {
+    if (std::ranges::count(required, nullptr) > 0)
+      refuse("a required argument is NULL");
+    action();
+    return FUSESTEP_OK;
+  } catch (const Error &error) {
+    return fusestep_fail(error.status, error.what());
+  } catch (const std::bad_alloc &) {
+    return fusestep_fail(FUSESTEP_OUT_OF_MEMORY, "out of memory");
+  } catch (const std::exception &error) {
+    return fusestep_fail(FUSESTEP_SYSTEM, error.what());
+  }
+}
+
+void deliver(size_t *destination, size_t value) {
+  if (destination)
+    *destination = value;
+}
+
+} // namespace
+
+const char *fusestep_last_error() { return lastError; }
+
+fusestep_status fusestep_fail(fusestep_status status, const char *message) {
+  try {
+    lastError = lastMessage.assign(message).c_str();
+  } catch (const std::bad_alloc &) {
+    lastError = "out of memory";
+  }
+  return status;
+}
+
+fusestep_status fusestep_rule_create(const fusestep_provider *provider,
+                                     fusestep_rule **rule) {
+  return guard({provider, rule}, [&] {
+    auto made = std::make_shared<Rule>(*provider);
+    *rule = new fusestep_rule{std::move(made)};
+  });
+}
+
+const char *fusestep_rule_signature(const fusestep_rule *rule) {
+  return rule->rule->signature.c_str();
+}
+
+void fusestep_clear_state(void *memory, size_t bytes) { cpu::clear(memory, bytes); }
+
+void fusestep_rule_release(fusestep_rule *rule) { delete rule; }
+
+fusestep_status fusestep_optimizer_create(const fusestep_rule *rule,
+                                          fusestep_optimizer **optimizer) {
+  return guard({rule, optimizer},
+               [&] { *optimizer = new fusestep_optimizer(rule->rule); });
+}
+
+void fusestep_optimizer_destroy(fusestep_optimizer *optimizer) {
+  delete optimizer;
+}
+
+fusestep_status fusestep_add_group(fusestep_optimizer *optimizer, size_t *group) {
+  return guard({optimizer}, [&] { deliver(group, optimizer->addGroup()); });
+}
+
+fusestep_status fusestep_set_hyper(fusestep_optimizer *optimizer, size_t group,
+                                   const char *name, const double *values,
+                                   size_t count) {
+  return guard({optimizer, name, values}, [&] {
+    optimizer->getGroup(group).setHyper(name, {values, count});
+  });
+}
+
+fusestep_status fusestep_set_option(fusestep_optimizer *optimizer, size_t group,
+                                    const char *name, int64_t value) {
+  return guard({optimizer, name},
+               [&] { optimizer->getGroup(group).setOption(name, value); });
+}
+
+fusestep_status fusestep_set_state_format(fusestep_optimizer *optimizer,
+                                          size_t group, const char *state,
+                                          const char *format) {
+  return guard({optimizer, format},
+               [&] { optimizer->getGroup(group).setFormat(state, format); });
+}
+
+fusestep_status fusestep_add_param(fusestep_optimizer *optimizer, size_t group,
+                                   const char *name,
+                                   const fusestep_tensor *weight, size_t *param) {
+  return guard({optimizer},
+               [&] { deliver(param, optimizer->addParam(group, name, weight)); });
+}
+
+fusestep_status fusestep_bind(fusestep_optimizer *optimizer, size_t param,
+                              const char *buffer, const fusestep_tensor *tensor) {
+  return guard({optimizer, buffer},
+               [&] { optimizer->bind(param, buffer, tensor); });
+}
+
+fusestep_status fusestep_state_layout(fusestep_optimizer *optimizer, size_t param,
+                                      const fusestep_state **states,
+                                      size_t *count) {
+  return guard({optimizer, static_cast<const void *>(states), count}, [&] {
+    const std::span<const fusestep_state> list = optimizer->describeState(param);
+    *states = list.data();
+    *count = list.size();
+  });
+}
+
+fusestep_status fusestep_prepare(fusestep_optimizer *optimizer) {
+  return guard({optimizer}, [&] { optimizer->prepare(); });
+}
+
+fusestep_status fusestep_step(fusestep_optimizer *optimizer) {
+  return guard({optimizer}, [&] { optimizer->step(); });
+}
+
+fusestep_status fusestep_set_threads(fusestep_optimizer *optimizer,
+                                     int32_t threads, fusestep_parallel parallel,
+                                     void *context) {
+  return guard({optimizer}, [&] {
+    optimizer->backend.setThreads(threads, parallel, context);
+  });
+}
+
+fusestep_status fusestep_save(fusestep_optimizer *optimizer, const char *path) {
+  return guard({optimizer, path}, [&] { saveState(*optimizer, path); });
+}
+
+fusestep_status fusestep_restore(fusestep_optimizer *optimizer, const char *path) {
+  return guard({optimizer, path}, [&] { restoreState(*optimizer, path); });
+}

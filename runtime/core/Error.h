@@ -1,0 +1,44 @@
+// Failures inside the runtime. CApi.cpp turns them into statuses.
+
+#ifndef FUSESTEP_RUNTIME_CORE_ERROR_H
+#define FUSESTEP_RUNTIME_CORE_ERROR_H
+
+#include "fusestep/runtime.h"
+
+#include <ranges>
+#include <sstream>
+#include <stdexcept>
+
+namespace fusestep::runtime {
+
+template <typename... Parts> std::string concat(const Parts &...parts) {
+  std::ostringstream text;
+  (text << ... << parts);
+  return std::move(text).str();
+}
+
+/// The projections of `items`, with commas between.
+template <typename Items, typename Project = std::identity>
+std::string join(const Items &items, Project project = {}) {
+  std::string text;
+  for (const auto &item : items)
+    text += concat(text.empty() ? "" : ", ", std::invoke(project, item));
+  return text;
+}
+
+class Error : public std::runtime_error {
+public:
+  template <typename... Parts>
+  explicit Error(fusestep_status status, const Parts &...parts)
+      : std::runtime_error(concat(parts...)), status(status) {}
+
+  fusestep_status status;
+};
+
+template <typename... Parts> [[noreturn]] void refuse(const Parts &...parts) {
+  throw Error(FUSESTEP_INVALID, parts...);
+}
+
+} // namespace fusestep::runtime
+
+#endif // FUSESTEP_RUNTIME_CORE_ERROR_H

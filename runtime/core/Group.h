@@ -1,0 +1,47 @@
+// The settings that a group of parameters shares.
+
+#ifndef FUSESTEP_RUNTIME_CORE_GROUP_H
+#define FUSESTEP_RUNTIME_CORE_GROUP_H
+
+#include "runtime/core/Rule.h"
+#include "runtime/core/Tensor.h"
+
+#include <span>
+
+namespace fusestep::runtime {
+
+/// Each setter checks its whole argument before it changes anything.
+class Group {
+public:
+  explicit Group(const Rule &rule);
+
+  void setHyper(std::string_view name, std::span<const double> values);
+  void setOption(std::string_view name, int64_t value);
+  /// For all state if `state` is null.
+  void setFormat(const char *state, std::string_view format);
+
+  /// Every hyperparameter's value, by slot.
+  [[nodiscard]] std::span<const double> getHypers() const { return hypers; }
+
+  /// The options, and the formats that this weight's state takes, as settings
+  /// for the compiler.
+  [[nodiscard]] std::vector<std::string> getVariant(const Tensor &weight) const;
+
+  /// Changes whenever getVariant may.
+  [[nodiscard]] uint64_t getRevision() const { return revision; }
+
+private:
+  [[nodiscard]] std::string_view resolve(std::string_view format,
+                                         const Tensor &weight) const;
+
+  const Rule *rule;
+  std::vector<double> hypers;
+  std::vector<bool> options;
+  std::vector<std::string> formats;
+  int64_t minQuantizedSize = 4096;
+  uint64_t revision = 1;
+};
+
+} // namespace fusestep::runtime
+
+#endif // FUSESTEP_RUNTIME_CORE_GROUP_H

@@ -1,0 +1,105 @@
+#include "runtime/core/Optimizer.h"
+
+namespace fusestep::runtime {
+
+size_t Optimizer::addGroup() {
+  groupSizes.resize(groups.size() + 1);
+  groups.emplace_back(*rule);
+  return groups.size() - 1;
+}
+
+Group &Optimizer::getGroup(size_t index) {
+  if (index >= groups.size())
+    refuse("there is no group ", index, "; the optimizer has ", groups.size());
+  return groups[index];
+}
+
+Param &Optimizer::getParam(size_t index) {
+  if (index >= params.size())
+    refuse("there is no parameter ", index, "; the optimizer has ", params.size());
+  return params[index];
+}
+
+size_t Optimizer::addParam(size_t group, const char *name,
+                           const fusestep_tensor *weight) {
+  getGroup(group);
+  Param param(group, name ? concat("parameter '", name, "'")
+                          : concat("parameter ", groupSizes[group],
+                                   " of group ", group));
+  weightsMoved |= naming(param, [&] { return param.bind("param", weight); });
+  params.push_back(std::move(param));
+  ++groupSizes[group];
+  return params.size() - 1;
+}
+
+void Optimizer::bind(size_t index, std::string_view buffer,
+                     const fusestep_tensor *tensor) {
+  Param &param = getParam(index);
+  try {
+    weightsMoved |= param.bind(buffer, tensor);
+  } catch (const Error &error) {
+    refuse(param.label, ", buffer '", buffer, "': ", error.what());
+  }
+}
+
+std::span<const fusestep_state> Optimizer::describeState(size_t index) {
+  Param &param = getParam(index);
+  naming(param, [&] { choosePlan(param); });
+  return param.describeState();
+}
+
+void Optimizer::markAliases() {
+  std::vector<std::tuple<std::byte *, std::byte *, Param *>> spans;
+  for (Param &param : params) {
+    param.aliased = false;
+    if (param.weight && param.weight->elements > 0)
+      spans.push_back(std::tuple_cat(param.weight->getBounds(), std::tuple(&param)));
+  }
+  std::ranges::sort(spans);
+  std::byte *reach = nullptr;
+  Param *furthest = nullptr;
+  for (const auto &[begin, end, param] : spans) {
+    if (furthest && begin < reach)
+      param->aliased = furthest->aliased = true;
+    if (!furthest || end > reach) {
+      reach = end;
+      furthest = param;
+    }
+  }
+  weightsMoved = false;
+}
+
+void Optimizer::prepare() {
+  jobs.clear();
+  for (Param &param : params) {
+    if (!param.weight)
+      continue;
+    const Plan &plan =
+        naming(param, [&]() -> const Plan & { return choosePlan(param); });
+    jobs.push_back({&plan, {}, groups[param.group].getHypers().data(), 1, 0,
+                    true, false, param.group});
+  }
+  backend.prepare(jobs);
+}
+
+void Optimizer::step() {
+  if (weightsMoved)
+    markAliases();
+  jobs.clear();
+  for (Param &param : params)
+    if (param.grad)
+      naming(param, [&] {
+        choosePlan(param);
+        param.complete();
+        jobs.push_back(param.makeJob(groups[param.group]));
+      });
+  backend.prepare(jobs);
+
+  // Nothing has been written so far, and nothing fails from here on.
+  backend.run();
+  for (const Param &param : params)
+    if (param.grad)
+      ++param.getStepCount();
+}
+
+} // namespace fusestep::runtime

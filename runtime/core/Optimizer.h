@@ -1,0 +1,61 @@
+// Groups of parameters under one rule.
+
+#ifndef FUSESTEP_RUNTIME_CORE_OPTIMIZER_H
+#define FUSESTEP_RUNTIME_CORE_OPTIMIZER_H
+
+#include "runtime/core/Error.h"
+#include "runtime/core/Param.h"
+#include "runtime/cpu/Backend.h"
+
+#include <deque>
+
+namespace fusestep::runtime {
+
+/// Calls `action`, and puts the parameter's name on any error.
+template <typename Action>
+decltype(auto) naming(const Param &param, const Action &action) {
+  try {
+    return action();
+  } catch (const Error &error) {
+    throw Error(error.status, param.label, ": ", error.what());
+  }
+}
+
+class Optimizer {
+public:
+  explicit Optimizer(std::shared_ptr<const Rule> rule) : rule(std::move(rule)) {}
+
+  size_t addGroup();
+  Group &getGroup(size_t index);
+
+  size_t addParam(size_t group, const char *name, const fusestep_tensor *weight);
+  void bind(size_t index, std::string_view buffer, const fusestep_tensor *tensor);
+  std::span<const fusestep_state> describeState(size_t index);
+
+  void prepare();
+  void step();
+
+  /// The parameter's plan under its group's present settings.
+  const Plan &choosePlan(Param &param) {
+    return param.choosePlan(*rule, groups[param.group]);
+  }
+
+  std::shared_ptr<const Rule> rule;
+  std::vector<Group> groups;
+  /// A deque, since parameters point into themselves.
+  std::deque<Param> params;
+  cpu::Backend backend;
+
+private:
+  Param &getParam(size_t index);
+  void markAliases();
+
+  std::vector<size_t> groupSizes;
+  bool weightsMoved = false;
+  /// Kept between steps for its capacity.
+  std::vector<Job> jobs;
+};
+
+} // namespace fusestep::runtime
+
+#endif // FUSESTEP_RUNTIME_CORE_OPTIMIZER_H

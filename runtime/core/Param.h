@@ -1,0 +1,80 @@
+// A parameter: its buffers, and the plan that they call for.
+
+#ifndef FUSESTEP_RUNTIME_CORE_PARAM_H
+#define FUSESTEP_RUNTIME_CORE_PARAM_H
+
+#include "runtime/core/Group.h"
+#include "runtime/core/Job.h"
+#include "runtime/cpu/Memory.h"
+
+#include <list>
+#include <optional>
+
+namespace fusestep::runtime {
+
+/// Buffers are often bound anew for every step, mostly to the same layout, so
+/// what follows from layouts is worked out only when one changes. Errors here
+/// do not name the parameter; the optimizer adds that.
+class Param {
+public:
+  struct Binding {
+    std::string name;
+    std::optional<Tensor> tensor;
+    /// Set where the runtime allocated the tensor.
+    cpu::Memory memory;
+  };
+
+  /// A state buffer that the plan needs.
+  struct Need {
+    Binding *binding;
+    Tensor layout;
+  };
+
+  Param(size_t group, std::string label) : group(group), label(std::move(label)) {}
+
+  /// Returns whether this moved the weight.
+  bool bind(std::string_view buffer, const fusestep_tensor *descriptor);
+
+  /// Finds the plan, compiling it if need be.
+  const Plan &choosePlan(const Rule &rule, const Group &settings);
+
+  // These follow choosePlan.
+
+  /// The step count comes first.
+  [[nodiscard]] std::span<const Need> getNeeds() const { return needs; }
+  std::span<const fusestep_state> describeState();
+  /// Checks the buffers against the plan, and allocates missing state.
+  void complete();
+  /// Follows complete.
+  [[nodiscard]] Job makeJob(const Group &settings) const;
+  [[nodiscard]] int64_t &getStepCount() const;
+
+  size_t group;
+  /// How messages refer to it.
+  std::string label;
+  std::optional<Tensor> weight;
+  std::optional<Tensor> grad;
+  /// The weight may overlap another parameter's.
+  bool aliased = false;
+
+private:
+  Binding &findState(std::string_view name);
+  void verify() const;
+  const Tensor *findTensor(const Plan::Buffer &buffer);
+
+  std::optional<Tensor> copy;
+  std::list<Binding> state;
+
+  const Plan *plan = nullptr;
+  uint64_t planRevision = 0;
+  std::vector<Need> needs;
+  std::vector<fusestep_state> description;
+
+  /// Empty until the buffers have been checked.
+  std::vector<const Tensor *> tensors;
+  bool flat = true;
+};
+
+} // namespace fusestep::runtime
+
+#endif // FUSESTEP_RUNTIME_CORE_PARAM_H

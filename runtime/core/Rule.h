@@ -1,0 +1,60 @@
+// A rule's signature, and the plans that its provider has supplied so far.
+
+#ifndef FUSESTEP_RUNTIME_CORE_RULE_H
+#define FUSESTEP_RUNTIME_CORE_RULE_H
+
+#include "runtime/core/Plan.h"
+
+#include <map>
+#include <memory>
+#include <mutex>
+
+namespace fusestep::runtime {
+
+class Rule {
+public:
+  struct Hyper {
+    std::string name;
+    /// Its place among a group's values.
+    size_t slot;
+    /// NaN for a member that is optional.
+    std::vector<double> defaults;
+    double low, high;
+    bool lowOpen, highOpen;
+  };
+  struct Option {
+    std::string name;
+    bool byDefault;
+  };
+  struct State {
+    std::string name;
+    bool precise;
+  };
+  struct Format {
+    std::string name;
+    bool quantized;
+  };
+
+  /// Takes ownership of `provider.self`.
+  explicit Rule(const fusestep_provider &provider);
+
+  /// The plan for these settings, which lasts as long as the rule.
+  const Plan &getPlan(const std::vector<std::string> &settings) const;
+
+  std::string signature;
+  std::string name;
+  std::vector<Hyper> hypers;
+  std::vector<Option> options;
+  std::vector<State> states;
+  std::vector<Format> formats;
+
+private:
+  std::unique_ptr<void, void (*)(void *)> self;
+  decltype(fusestep_provider::specialize) specialize;
+  mutable std::mutex mutex;
+  mutable std::map<std::vector<std::string>, Plan> plans;
+};
+
+} // namespace fusestep::runtime
+
+#endif // FUSESTEP_RUNTIME_CORE_RULE_H

@@ -1,0 +1,210 @@
+// The file is a Preamble, a header in JSON, the buffers that the header lists,
+// in row-major order, and the XXH3 hash of all that. Numbers are little-endian.
+
+#include "runtime/core/SavedState.h"
+
+#include "runtime/core/Files.h"
+#include "runtime/core/Json.h"
+#include "runtime/cpu/Strided.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <array>
+#include <bit>
+#include <cstring>
+
+namespace fusestep::runtime {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+using Bytes = std::span<const std::byte>;
+
+struct Preamble {
+  std::array<char, 8> magic = {'F', 'U', 'S', 'E', 'S', 'T', 'E', 'P'};
+  uint64_t format = 1;
+  uint64_t headerBytes = 0;
+};
+
+template <typename T> Bytes asBytes(const T &value) {
+  return std::as_bytes(std::span(&value, 1));
+}
+
+int64_t countBytes(const Tensor &tensor) {
+  return tensor.elements * getSize(tensor.dtype);
+}
+
+/// What must agree between a saved parameter and the one that receives it.
+json::object describeParam(Optimizer &optimizer, Param &param) {
+  naming(param, [&] { optimizer.choosePlan(param); });
+  json::array state;
+  for (const auto &[binding, layout] : param.getNeeds())
+    state.emplace_back(binding->name + ": " + layout.formatType());
+  return {{"group", param.group},
+          {"shape", formatShape(param.weight->shape)},
+          {"settings", json::value_from(
+                           optimizer.groups[param.group].getVariant(*param.weight))},
+          {"state", std::move(state)}};
+}
+
+json::object describeHypers(const Rule &rule, const Group &group) {
+  json::object hypers;
+  for (const Rule::Hyper &hyper : rule.hypers) {
+    json::array &values = hypers[hyper.name].emplace_array();
+    for (const double value :
+         group.getHypers().subspan(hyper.slot, hyper.defaults.size()))
+      values.emplace_back(formatReal(value));
+  }
+  return hypers;
+}
+
+bool hasState(const Param &param) {
+  return std::ranges::any_of(param.getNeeds(), [](const Param::Need &need) {
+    return need.binding->tensor.has_value();
+  });
+}
+
+/// Returns the header, and leaves `file` at the buffers.
+json::value openEnvelope(Bytes &file) {
+  Preamble found;
+  uint64_t hash = 0;
+  if (file.size() < sizeof found + sizeof hash ||
+      std::memcmp(file.data(), found.magic.data(), found.magic.size()) != 0)
+    refuse("it is not saved fusestep state");
+  std::memcpy(&found, file.data(), sizeof found);
+  if (found.format != Preamble().format)
+    refuse("it has format ", found.format, ", and this runtime reads format ",
+           Preamble().format);
+  std::memcpy(&hash, file.last(sizeof hash).data(), sizeof hash);
+  file = file.first(file.size() - sizeof hash);
+  if (hash != XXH3_64bits(file.data(), file.size()) ||
+      found.headerBytes > file.size() - sizeof found)
+    refuse("it is truncated or damaged");
+  const auto *header = reinterpret_cast<const char *>(file.data() + sizeof found);
+  file = file.subspan(sizeof found + found.headerBytes);
+  return json::parse({header, found.headerBytes});
+}
+
+void expectEqual(std::string_view what, const json::value &saved,
+                 const json::value &present) {
+  if (saved != present)
+    refuse("the saved ", what, " is ", saved, ", and the optimizer's is ", present);
+}
+
+std::vector<Group> readGroups(const Optimizer &optimizer, const json::array &saved) {
+  expectEqual("number of groups", saved.size(), optimizer.groups.size());
+  std::vector<Group> groups = optimizer.groups;
+  for (size_t index = 0; index < groups.size(); ++index)
+    for (const auto &[name, texts] : saved[index].as_object()) {
+      std::vector<double> values;
+      for (const json::value &text : texts.as_array())
+        values.push_back(parseReal(text));
+      groups[index].setHyper(name, values);
+    }
+  return groups;
+}
+
+/// Where each state tensor is to be copied from; null stands for zeros.
+using Copies = std::vector<std::pair<const Tensor *, const std::byte *>>;
+
+void matchParam(Optimizer &optimizer, Param &param, const json::value &saved,
+                Bytes &buffers, Copies &copies) {
+  const json::object present = describeParam(optimizer, param);
+  const bool started = member<bool>(saved, "started");
+  naming(param, [&] {
+    for (const auto &[key, value] : present)
+      expectEqual(key, saved.at(key), value);
+    if (started || hasState(param))
+      param.complete();
+  });
+  for (const auto &[binding, layout] : param.getNeeds()) {
+    const size_t size = started ? countBytes(layout) : 0;
+    if (size > buffers.size())
+      refuse("it is shorter than its header says");
+    if (binding->tensor)
+      copies.emplace_back(&*binding->tensor, started ? buffers.data() : nullptr);
+    buffers = buffers.subspan(size);
+  }
+}
+
+void restore(Optimizer &optimizer, Bytes file) {
+  const json::value header = openEnvelope(file);
+  expectEqual("rule", header.at("rule"), json::string(optimizer.rule->name));
+  std::vector<Group> groups = readGroups(optimizer, header.at("groups").as_array());
+  const json::array &params = header.at("params").as_array();
+  expectEqual("number of parameters", params.size(), optimizer.params.size());
+  Copies copies;
+  for (size_t index = 0; index < params.size(); ++index)
+    matchParam(optimizer, optimizer.params[index], params[index], file, copies);
+  if (!file.empty())
+    refuse("it is longer than its header says");
+
+  optimizer.groups = std::move(groups);
+  for (const auto &[tensor, source] : copies) {
+    if (source)
+      cpu::scatter(*tensor, 0, tensor->elements, source);
+    else
+      cpu::fillZero(*tensor);
+  }
+}
+
+} // namespace
+
+void saveState(Optimizer &optimizer, const std::string &path) {
+  json::array groups;
+  for (const Group &group : optimizer.groups)
+    groups.emplace_back(describeHypers(*optimizer.rule, group));
+  json::array params;
+  std::vector<const Tensor *> tensors;
+  for (Param &param : optimizer.params) {
+    json::object description = describeParam(optimizer, param);
+    description["started"] = hasState(param);
+    params.emplace_back(std::move(description));
+    if (!hasState(param))
+      continue;
+    naming(param, [&] { param.complete(); });
+    for (const Param::Need &need : param.getNeeds())
+      tensors.push_back(&*need.binding->tensor);
+  }
+  const std::string header =
+      json::serialize(json::object{{"rule", optimizer.rule->name},
+                                   {"groups", std::move(groups)},
+                                   {"params", std::move(params)}});
+
+  FileDraft file(path);
+  XXH3_state_t hash{};
+  XXH3_64bits_reset(&hash);
+  const auto write = [&](Bytes bytes) {
+    XXH3_64bits_update(&hash, bytes.data(), bytes.size());
+    file.write(bytes);
+  };
+  write(asBytes(Preamble{.headerBytes = header.size()}));
+  write(std::as_bytes(std::span(header)));
+  std::vector<std::byte> tile(size_t{1} << 20);
+  for (const Tensor *tensor : tensors) {
+    const int64_t size = getSize(tensor->dtype);
+    for (int64_t first = 0, count = 0; first < tensor->elements; first += count) {
+      count = std::min(tensor->elements - first, std::ssize(tile) / size);
+      cpu::gather(*tensor, first, count, tile.data());
+      write(std::span(tile).first(count * size));
+    }
+  }
+  file.write(asBytes(XXH3_64bits_digest(&hash)));
+  file.commit();
+}
+
+void restoreState(Optimizer &optimizer, const std::string &path) {
+  const MappedFile file(path);
+  try {
+    restore(optimizer, file.getBytes());
+  } catch (const Error &error) {
+    throw Error(error.status, "cannot restore '", path, "': ", error.what());
+  } catch (const std::bad_alloc &) {
+    throw;
+  } catch (const std::exception &error) {
+    refuse("cannot restore '", path, "': its header is malformed: ", error.what());
+  }
+}
+
+} // namespace fusestep::runtime

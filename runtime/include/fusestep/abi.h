@@ -1,0 +1,64 @@
+/* The contract between the runtime and whatever supplies its kernels. It is
+ * versioned but private: programs use runtime.h and compiler.h. */
+
+#ifndef FUSESTEP_ABI_H
+#define FUSESTEP_ABI_H
+
+#include "fusestep/runtime.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum {
+  /* Of the declarations in this file and of the signature's JSON. */
+  FUSESTEP_ABI_VERSION = 1,
+  /* Of the plan's JSON. */
+  FUSESTEP_PLAN_FORMAT = 1
+};
+
+/* One phase of a plan on the CPU. `buffers` has an address for each of the
+ * plan's buffers, in its order. A sweep works on `count` elements, at which the
+ * addresses already point; they begin a block, are contiguous, and need be
+ * aligned only to their type. The result is zero, or the number, from 1, of one
+ * of the phase's requirements that does not hold. */
+typedef int32_t (*fusestep_kernel)(void *const *buffers, int64_t count);
+
+/* One variant of a rule. Its provider keeps it alive. */
+typedef struct fusestep_program {
+  const char *plan;
+  /* One for each phase. */
+  const fusestep_kernel *kernels;
+  size_t kernel_count;
+} fusestep_program;
+
+typedef struct fusestep_provider {
+  uint32_t abi_version;
+  /* The rule's hyperparameters, options, states and formats, as JSON. */
+  const char *signature;
+  void *self;
+  /* `settings` are as for fusestep_compile. */
+  fusestep_status (*specialize)(void *self, const char *const *settings,
+                                fusestep_program *program);
+  void (*destroy)(void *self);
+} fusestep_provider;
+
+/* Makes a rule. It takes ownership of `provider->self`, even if it fails. */
+FUSESTEP_API fusestep_status
+fusestep_rule_create(const fusestep_provider *provider, fusestep_rule **rule);
+
+/* The provider's signature, valid as long as the rule. */
+FUSESTEP_API const char *fusestep_rule_signature(const fusestep_rule *rule);
+
+/* Zeroes fresh memory for state, as the runtime does its own. */
+FUSESTEP_API void fusestep_clear_state(void *memory, size_t bytes);
+
+/* Sets this thread's fusestep_last_error, and returns `status`. */
+FUSESTEP_API fusestep_status fusestep_fail(fusestep_status status,
+                                           const char *message);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* FUSESTEP_ABI_H */

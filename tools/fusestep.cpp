@@ -1,0 +1,140 @@
+// The `fusestep` command.
+
+#include "fusestep/compiler.h"
+
+#include <getopt.h>
+
+#include <array>
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+#include <iostream>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace {
+
+constexpr std::string_view usage = R"(usage: fusestep list
+       fusestep compile RULE [flags]
+       fusestep explain RULE [flags]
+
+list     Print the shipped rules.
+compile  Print a rule's plan or code. RULE is a shipped name or a spec file.
+explain  Print a rule's buffers, phases, bytes moved and bytes of state.
+
+flags:
+  --dtype=TYPE           Weights and gradients: f32 (default), bf16 or f16
+  --grad-dtype=TYPE      Gradients, where they differ
+  --copy-dtype=TYPE      Also write a copy of the new weights in this type
+  --state-format=LIST    FORMAT for all state, STATE=FORMAT for one; with commas.
+                         Formats: f32 (default), bf16, f16, dynamic8
+  --option=NAME[=false]  Set one of the rule's options; may be repeated
+  --target=cpu
+  --arch=ARCH            native (default), avx512, avx2, neon, or an LLVM CPU name
+  --emit=WHAT            plan (default), mlir, vector, llvm, asm or object
+  -o FILE                Write to FILE instead of standard output
+  -h, --help, --version
+)";
+
+constexpr int failed = 1;
+constexpr int misused = 2;
+
+struct Arguments {
+  std::vector<std::string> words;
+  std::vector<std::string> settings;
+  std::string output = "-";
+};
+
+int complain(int status, const std::string &message) {
+  // A spec's diagnostic begins with its own place, where editors look for it.
+  if (message.find(": error: ") == std::string::npos)
+    std::cerr << "fusestep: ";
+  std::cerr << message << (status == misused ? "; see fusestep --help\n" : "\n");
+  return status;
+}
+
+void append(void *text, const char *data, size_t size) {
+  static_cast<std::string *>(text)->append(data, size);
+}
+
+int write(const std::string &text, const std::string &path) {
+  std::ofstream file;
+  if (path != "-")
+    file.open(path, std::ios::binary);
+  if (!((path == "-" ? std::cout : file) << text << std::flush))
+    return complain(failed, "cannot write '" + path + "': " + std::strerror(errno));
+  return 0;
+}
+
+int run(Arguments arguments) {
+  auto &[words, settings, output] = arguments;
+  if (words.empty())
+    return complain(misused, "expected a command: list, compile or explain");
+  const std::string &command = words.front();
+  std::string text;
+  fusestep_status status = FUSESTEP_OK;
+
+  if (command == "list") {
+    if (words.size() != 1 || !settings.empty())
+      return complain(misused, "'list' takes no arguments");
+    status = fusestep_list_rules(append, &text);
+  } else if (command == "compile" || command == "explain") {
+    if (words.size() != 2)
+      return complain(misused, "'" + command + "' takes one rule");
+    std::vector<const char *> list;
+    for (const std::string &setting : settings) {
+      if (command == "explain" && setting.starts_with("emit="))
+        return complain(misused, "'explain' does not take --emit");
+      list.push_back(setting.c_str());
+    }
+    if (command == "explain")
+      list.push_back("emit=explain");
+    list.push_back(nullptr);
+    status = fusestep_compile(words[1].c_str(), list.data(), append, &text);
+  } else {
+    return complain(misused, "unknown command '" + command + "'");
+  }
+  return status == FUSESTEP_OK ? write(text, output)
+                               : complain(failed, fusestep_last_error());
+}
+
+} // namespace
+
+int main(int argc, char **argv) {
+  constexpr int setting = 0;
+  constexpr auto flags = std::to_array<option>({
+      {"dtype", required_argument, nullptr, setting},
+      {"grad-dtype", required_argument, nullptr, setting},
+      {"copy-dtype", required_argument, nullptr, setting},
+      {"state-format", required_argument, nullptr, setting},
+      {"option", required_argument, nullptr, setting},
+      {"target", required_argument, nullptr, setting},
+      {"arch", required_argument, nullptr, setting},
+      {"emit", required_argument, nullptr, setting},
+      {"help", no_argument, nullptr, 'h'},
+      {"version", no_argument, nullptr, 'v'},
+      {},
+  });
+  Arguments arguments;
+  int index = 0;
+  for (int flag = 0;
+       (flag = getopt_long(argc, argv, "ho:", flags.data(), &index)) != -1;) {
+    switch (flag) {
+    case setting:
+      arguments.settings.push_back(flags.at(index).name + ("=" + std::string(optarg)));
+      break;
+    case 'o':
+      arguments.output = optarg;
+      break;
+    case 'h':
+      return write(std::string(usage), "-");
+    case 'v':
+      return write("fusestep " FUSESTEP_VERSION "\n", "-");
+    default:
+      return complain(misused, "cannot read the flags");
+    }
+  }
+  arguments.words.assign(argv + optind, argv + argc);
+  return run(std::move(arguments));
+}
