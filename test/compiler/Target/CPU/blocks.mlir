@@ -1,0 +1,44 @@
+// RUN: fusestep-opt %s -optim-lower-to-cpu=isa=avx2 | FileCheck %s --implicit-check-not=scf.for
+
+// The input is read once. What the second stage needs of it waits on the stack.
+// CHECK:     %[[IN:.+]] = llvm.load %{{.+}} -> !llvm.ptr
+// CHECK:     %[[CODES:.+]] = llvm.load %{{.+}} -> !llvm.ptr
+// CHECK:     %[[TOPS:.+]] = llvm.load %{{.+}} -> !llvm.ptr
+// CHECK:     %[[STACK:.+]] = llvm.alloca %c256_i64{{.*}} x f32
+// CHECK:     scf.for %{{.+}} to %arg1 step %c256_i64
+// CHECK:       scf.for {{.*}} iter_args
+// CHECK:         llvm.getelementptr %[[IN]][
+// CHECK:         llvm.getelementptr %[[STACK]][
+// CHECK-NEXT:    llvm.store
+
+// Lanes past the end must not reach the maximum.
+// CHECK:       scf.for {{.*}} iter_args(%[[PARTIAL:[a-z0-9]+]] =
+// CHECK:         %[[MASK:.+]] = arith.cmpi slt
+// CHECK:         %[[KEPT:.+]] = arith.select %[[MASK]], %{{.+}}, %[[PARTIAL]]
+// CHECK-NEXT:    scf.yield %[[KEPT]]
+// CHECK:       %[[TOP:.+]] = vector.extract
+// CHECK:       %[[AT:.+]] = llvm.getelementptr %[[TOPS]][
+// CHECK-NEXT:  llvm.store %[[TOP]], %[[AT]]
+
+// CHECK:       scf.for
+// CHECK-NOT:     llvm.getelementptr %[[IN]][
+// CHECK:         llvm.getelementptr %[[STACK]][
+// CHECK-NEXT:    llvm.load
+// CHECK-NOT:     llvm.load
+// CHECK:         llvm.store %{{.+}} : vector<{{[0-9]+}}xi8>
+// CHECK:       scf.for
+// CHECK-NOT:     llvm.getelementptr %[[IN]][
+// CHECK:         llvm.intr.masked.store %{{.+}} : vector<8xi8>
+optim.plan @p block 256 {
+  %in = optim.buffer "in" grad : f32 per element
+  %codes = optim.buffer "codes" state : ui8 per element
+  %tops = optim.buffer "tops" state : f32 per block
+  optim.phase sweep {
+    %x = optim.load %in : f32
+    %top = optim.reduce max %x over block
+    optim.store %top, %tops : f32
+    %y = arith.divf %x, %top : f32
+    %code = arith.fptosi %y : f32 to i32
+    optim.store %code, %codes : i32
+  }
+}
