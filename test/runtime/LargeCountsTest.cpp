@@ -1,0 +1,106 @@
+// Counts and offsets beyond 32 bits, in address space rather than memory.
+
+#include "Support.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+namespace fusestep::test {
+namespace {
+
+constexpr int64_t twoTo31 = int64_t{1} << 31;
+
+/// The same bytes, mapped over and over.
+class Mirrored {
+public:
+  Mirrored(const Bytes &window, int64_t times)
+      : pages(std::ssize(window) * times) {
+    const int file = memfd_create("window", MFD_CLOEXEC);
+    bool mapped =
+        write(file, window.data(), window.size()) == std::ssize(window);
+    for (int64_t i = 0; mapped && i < times; ++i)
+      mapped =
+          mmap(pages.base + (i * std::ssize(window)), window.size(),
+               PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED | MAP_POPULATE,
+               file, 0) != MAP_FAILED;
+    close(file);
+    if (!mapped)
+      throw std::runtime_error("cannot map the window");
+  }
+
+  Reservation pages;
+};
+
+TEST(LargeCounts, EveryElementIsSteppedOnce) {
+  // Each step of an element adds 1 to its place in the window. The length is no
+  // power of two, so an offset that wrapped would land in another place.
+  constexpr int64_t window = 3 << 19;
+  constexpr int64_t count = twoTo31 + 1;
+  constexpr int64_t laps = count / window;
+  static_assert(laps < 2048, "f16 must count the laps exactly");
+  const Mirrored weight(encode(Floats(window, 0), FUSESTEP_F16), laps + 1);
+  const Mirrored grad(encode(Floats(window, -1), FUSESTEP_F16), laps + 1);
+
+  Optimizer optimizer(loadRule("sgd"));
+  optimizer.addGroup();
+  optimizer.setOption(0, "buffered", 0);
+  optimizer.setHyper(0, "lr", 1);
+  // Two threads would race for the shared pages.
+  optimizer.setThreads(1);
+  optimizer.addParam(0, {weight.pages.base, FUSESTEP_F16, {count}});
+  optimizer.bind(0, "grad", {grad.pages.base, FUSESTEP_F16, {count}});
+  optimizer.step();
+
+  Floats expected(window, laps);
+  std::fill_n(expected.begin(), count % window, laps + 1);
+  EXPECT_TRUE(sameBits(Bytes(weight.pages.base, 2 * window),
+                       encode(expected, FUSESTEP_F16)));
+}
+
+TEST(LargeCounts, StridesReachFar) {
+  constexpr int64_t stride = twoTo31 + 1;
+  for (const int64_t direction : {1, -1}) {
+    Model model({}, {{3}});
+    Model plain({}, {{3}});
+    Reservation pages(3 * stride * 4);
+    std::array<char *, 3> elements{};
+    for (int64_t i = 0; i < 3; ++i) {
+      elements[i] = pages.open((1 + ((i - 1) * direction)) * stride * 4, 4,
+                               PROT_READ | PROT_WRITE);
+      std::memcpy(elements[i], &plain.weights[0].memory[i * 4], 4);
+    }
+    model.optimizer.bind(
+        0, "param", {elements[0], FUSESTEP_F32, {3}, {direction * stride}});
+    model.train(2);
+    plain.train(2);
+    Bytes bytes;
+    for (const char *element : elements)
+      bytes.append(element, 4);
+    EXPECT_TRUE(sameBits(bytes, plain.weights[0].getBytes()));
+  }
+}
+
+TEST(LargeCounts, BlocksAreCounted) {
+  Model model({.format = "dynamic8"});
+  float unread = 0;
+  model.optimizer.addParam(0, {&unread, FUSESTEP_F32, {(twoTo31 * 512) + 1}});
+  EXPECT_EQ(getShape(model.optimizer.stateLayout(0).back().tensor),
+            Shape{(twoTo31 * 2) + 1});
+}
+
+TEST(LargeCounts, StepsAreCounted) {
+  Optimizer optimizer(loadSpec("optim.rule @r(%p: param, %g: grad, %t: step) { "
+                               "optim.update %p = %t - 4294967296 }"));
+  Floats weight = {0};
+  Floats grad = {0};
+  int64_t steps = (2 * twoTo31) + 6;
+  optimizer.addParam(optimizer.addGroup(), Tensor(weight));
+  optimizer.bind(0, "grad", Tensor(grad));
+  optimizer.bind(0, "step", {&steps, FUSESTEP_I64, {}});
+  optimizer.step();
+  EXPECT_EQ(steps, (2 * twoTo31) + 7);
+  EXPECT_EQ(weight[0], 7);
+}
+
+} // namespace
+} // namespace fusestep::test
