@@ -2,6 +2,7 @@
 
 #include "compiler/Driver/Emit.h"
 #include "compiler/Jit/Jit.h"
+#include "fusestep/float_modes.hpp"
 
 using namespace llvm;
 using namespace fusestep;
@@ -33,6 +34,7 @@ fusestep_status deliver(Expected<std::string> output, fusestep_writer write,
 
 fusestep_status specialize(void *spec, const char *const *settings,
                            fusestep_program *program) {
+  const DefaultFloatModes modes;
   if (Error error = getProgram(*static_cast<Spec *>(spec), toList(settings))
                         .moveInto(*program))
     return report(FUSESTEP_BAD_SPEC, std::move(error));
@@ -47,6 +49,7 @@ fusestep_status fusestep_rule_load(const char *name_or_path,
                                    fusestep_rule **rule) {
   if (!name_or_path || !rule)
     return reportNull();
+  const DefaultFloatModes modes;
   Expected<std::unique_ptr<Spec>> spec = Spec::load(name_or_path);
   if (!spec)
     return report(FUSESTEP_BAD_SPEC, spec.takeError());
@@ -61,6 +64,7 @@ fusestep_status fusestep_compile(const char *name_or_path,
                                  fusestep_writer write, void *context) {
   if (!name_or_path || !write)
     return reportNull();
+  const DefaultFloatModes modes;
   Expected<std::unique_ptr<Spec>> spec = Spec::load(name_or_path);
   if (!spec)
     return report(FUSESTEP_BAD_SPEC, spec.takeError());

@@ -32,5 +32,6 @@ def LowerToCpuPass : Pass<"optim-lower-to-cpu", "::mlir::ModuleOp"> {
 def LowerToLlvmPass : Pass<"optim-lower-to-llvm", "::mlir::ModuleOp"> {
   let summary = "Convert CPU kernels to the LLVM dialect";
   let dependentDialects = ["::mlir::LLVM::LLVMDialect",
-                           "::mlir::cf::ControlFlowDialect"];
+                           "::mlir::cf::ControlFlowDialect",
+                           "::mlir::vector::VectorDialect"];
 }

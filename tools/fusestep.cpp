@@ -50,7 +50,8 @@ int complain(int status, const std::string &message) {
   // A spec's diagnostic begins with its own place, where editors look for it.
   if (message.find(": error: ") == std::string::npos)
     std::cerr << "fusestep: ";
-  std::cerr << message << (status == misused ? "; see fusestep --help\n" : "\n");
+  std::cerr << message
+            << (status == misused ? "; see fusestep --help\n" : "\n");
   return status;
 }
 
@@ -63,7 +64,8 @@ int write(const std::string &text, const std::string &path) {
   if (path != "-")
     file.open(path, std::ios::binary);
   if (!((path == "-" ? std::cout : file) << text << std::flush))
-    return complain(failed, "cannot write '" + path + "': " + std::strerror(errno));
+    return complain(failed,
+                    "cannot write '" + path + "': " + std::strerror(errno));
   return 0;
 }
 
@@ -122,7 +124,8 @@ int main(int argc, char **argv) {
        (flag = getopt_long(argc, argv, "ho:", flags.data(), &index)) != -1;) {
     switch (flag) {
     case setting:
-      arguments.settings.push_back(flags.at(index).name + ("=" + std::string(optarg)));
+      arguments.settings.push_back(flags.at(index).name +
+                                   ("=" + std::string(optarg)));
       break;
     case 'o':
       arguments.output = optarg;

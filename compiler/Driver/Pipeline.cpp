@@ -14,9 +14,13 @@ namespace {
 llvm::Error checkStateNames(optim::RuleOp rule, const Variant &variant) {
   for (const StringRef choice : variant.storage.formats) {
     const auto [name, format] = choice.split('=');
-    const auto isNamed = [&](optim::StateOp state) { return state.getName() == name; };
-    if (!format.empty() && llvm::none_of(rule.getOps<optim::StateOp>(), isNamed))
-      return llvm::createStringError(rule.getSymName() + " has no state '" + name + "'");
+    const auto isNamed = [&](optim::StateOp state) {
+      return state.getName() == name;
+    };
+    if (!format.empty() &&
+        llvm::none_of(rule.getOps<optim::StateOp>(), isNamed))
+      return llvm::createStringError(rule.getSymName() + " has no state '" +
+                                     name + "'");
   }
   return llvm::Error::success();
 }
@@ -94,8 +98,9 @@ llvm::Expected<std::string> Compilation::emit(cpu::Machine &machine,
                                               cpu::Output output) {
   if (llvm::Error error = lowerToVectors(machine.getIsa()))
     return error;
-  if (llvm::Error error = run(
-          [](OpPassManager &passes) { passes.addPass(createLowerToLlvmPass()); }))
+  if (llvm::Error error = run([](OpPassManager &passes) {
+        passes.addPass(createLowerToLlvmPass());
+      }))
     return error;
   return machine.emit(*module, output);
 }

@@ -14,7 +14,8 @@
 
 /// The bounds of the note in which the linker records a digest of this binary.
 /// BuildId.ld defines them.
-extern "C" const char fusestepBuildIdBegin[], fusestepBuildIdEnd[]; // NOLINT(*-c-arrays)
+extern "C" const char fusestepBuildIdBegin[],
+    fusestepBuildIdEnd[]; // NOLINT(*-c-arrays)
 
 using namespace llvm;
 
@@ -34,7 +35,8 @@ std::string digest(ArrayRef<StringRef> parts) {
 
 /// Empty where there is no place for a cache.
 SmallString<128> getEntryPath(StringRef key) {
-  SmallString<128> path(sys::Process::GetEnv("FUSESTEP_CACHE_DIR").value_or(""));
+  SmallString<128> path(
+      sys::Process::GetEnv("FUSESTEP_CACHE_DIR").value_or(""));
   if (path.empty()) {
     if (!sys::path::cache_directory(path))
       return {};

@@ -25,7 +25,8 @@ Expected<Artifact> compile(const Spec &spec, ArrayRef<StringRef> settings,
   if (!compilation)
     return compilation.takeError();
   std::string plan = serializePlan(compilation->getPlan());
-  Expected<std::string> object = compilation->emit(machine, cpu::Output::Object);
+  Expected<std::string> object =
+      compilation->emit(machine, cpu::Output::Object);
   if (!object)
     return object.takeError();
   return Artifact{std::move(plan), std::move(*object)};
@@ -33,7 +34,8 @@ Expected<Artifact> compile(const Spec &spec, ArrayRef<StringRef> settings,
 
 class Jit {
 public:
-  Expected<fusestep_program> get(const Spec &spec, ArrayRef<StringRef> settings) {
+  Expected<fusestep_program> get(const Spec &spec,
+                                 ArrayRef<StringRef> settings) {
     const std::scoped_lock lock(mutex);
     Expected<cpu::Machine> machine = cpu::Machine::create("native");
     if (!machine)

@@ -26,7 +26,8 @@ std::string getTypeName(BufferOp buffer) {
 double getBytesPerElement(BufferOp buffer) {
   const double bytes = buffer.getStoredBytes();
   if (buffer.getExtent() == Extent::Block)
-    return bytes / static_cast<double>(buffer.getParentOp().getBlock().value_or(1));
+    return bytes /
+           static_cast<double>(buffer.getParentOp().getBlock().value_or(1));
   return buffer.getExtent() == Extent::Element ? bytes : 0;
 }
 
@@ -70,12 +71,12 @@ std::string serializePlan(PlanOp plan) {
                                   {"kernel", phase.getKernelName()},
                                   {"requirements", std::move(requirements)}});
   }
-  return llvm::formatv(
-      "{0:2}\n", json::Value(json::Object{{"format", int{FUSESTEP_PLAN_FORMAT}},
-                                          {"rule", plan.getSymName()},
-                                          {"block", plan.getBlock().value_or(0)},
-                                          {"buffers", std::move(buffers)},
-                                          {"phases", std::move(phases)}}));
+  return llvm::formatv("{0:2}\n", json::Value(json::Object{
+                                      {"format", int{FUSESTEP_PLAN_FORMAT}},
+                                      {"rule", plan.getSymName()},
+                                      {"block", plan.getBlock().value_or(0)},
+                                      {"buffers", std::move(buffers)},
+                                      {"phases", std::move(phases)}}));
 }
 
 std::string explainPlan(PlanOp plan) {
@@ -86,7 +87,8 @@ std::string explainPlan(PlanOp plan) {
   for (BufferOp buffer : plan.getOps<BufferOp>()) {
     out << llvm::formatv("  {0,-24} {1,-8} {2} {3} per {4}", buffer.getName(),
                          stringifyRole(buffer.getRole()), buffer.getSlots(),
-                         getTypeName(buffer), stringifyExtent(buffer.getExtent()));
+                         getTypeName(buffer),
+                         stringifyExtent(buffer.getExtent()));
     if (buffer.getExtent() == Extent::Block)
       out << " of " << plan.getBlock().value_or(0);
     out << '\n';
@@ -106,7 +108,8 @@ std::string explainPlan(PlanOp plan) {
     });
     out << llvm::formatv("  {0}. {1}: {2} operations {3}\n", index + 1,
                          stringifyPhaseKind(phase.getKind()), operations,
-                         isSweep ? "in one pass over memory" : "for each tensor");
+                         isSweep ? "in one pass over memory"
+                                 : "for each tensor");
     read += explainAccesses<LoadOp>(out, phase, "reads");
     written += explainAccesses<StoreOp>(out, phase, "writes");
   }

@@ -78,7 +78,8 @@ void handOver(PhaseOp from, PhaseOp to) {
   for (auto [slot, value] : llvm::enumerate(crossing)) {
     StoreOp::create(writer, pack(writer, value), buffer, slot);
     const Value loaded = LoadOp::create(reader, b.getF32Type(), buffer, slot);
-    value.replaceUsesWithIf(unpack(reader, loaded, value.getType()), isInTarget);
+    value.replaceUsesWithIf(unpack(reader, loaded, value.getType()),
+                            isInTarget);
   }
 }
 

@@ -26,7 +26,8 @@ void DiagnosticLog::append(Diagnostic &diagnostic) {
       const unsigned id = sources.AddNewSourceBuffer(std::move(*source), {});
       const SMLoc where =
           sources.FindLocForLineAndColumn(id, loc.getLine(), loc.getColumn());
-      if (where.isValid() && !sources.getMemoryBuffer(id)->getBuffer().contains('\0')) {
+      if (where.isValid() &&
+          !sources.getMemoryBuffer(id)->getBuffer().contains('\0')) {
         const bool note = diagnostic.getSeverity() == DiagnosticSeverity::Note;
         sources.PrintMessage(out, where,
                              note ? llvm::SourceMgr::DK_Note

@@ -1,7 +1,9 @@
 #include "compiler/Passes.h"
+#include "compiler/Spec/Library.h"
 #include "compiler/Spec/Sources.h"
 
 #include "llvm/ADT/StringSet.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 
 using namespace mlir;
@@ -13,11 +15,27 @@ namespace fusestep {
 
 namespace {
 
+StringRef getFileName(Operation *op) {
+  auto loc = op->getLoc()->findInstanceOf<FileLineColLoc>();
+  return loc ? loc.getFilename().getValue() : "";
+}
+
+/// The same for all the paths that lead to one file. A copy of a shipped file
+/// counts as that file, so that a spec can be run from the library's own
+/// folder.
+std::string identify(StringRef name) {
+  if (const auto source = openSource(name))
+    for (const LibraryFile &file : getLibrary())
+      if ((*source)->getBuffer() == StringRef(file.text))
+        return std::string(file.path);
+  SmallString<128> real;
+  return llvm::sys::fs::real_path(name, real) ? name.str() : std::string(real);
+}
+
 std::unique_ptr<llvm::MemoryBuffer> open(optim::ImportOp import) {
   SmallString<128> path;
-  if (auto loc = import.getLoc()->findInstanceOf<FileLineColLoc>();
-      loc && llvm::sys::path::is_relative(import.getPath()))
-    path = llvm::sys::path::parent_path(loc.getFilename());
+  if (llvm::sys::path::is_relative(import.getPath()))
+    path = llvm::sys::path::parent_path(getFileName(import));
   llvm::sys::path::append(path, import.getPath());
   if (auto beside = openSource(path))
     return std::move(*beside);
@@ -25,8 +43,9 @@ std::unique_ptr<llvm::MemoryBuffer> open(optim::ImportOp import) {
 }
 
 LogicalResult resolveImports(ModuleOp module) {
-  // By content, since one file can be reached by many paths.
   llvm::StringSet<> seen;
+  for (optim::ImportOp import : module.getOps<optim::ImportOp>())
+    seen.insert(identify(getFileName(import)));
   while (!module.getOps<optim::ImportOp>().empty()) {
     optim::ImportOp import = *module.getOps<optim::ImportOp>().begin();
     const std::unique_ptr<llvm::MemoryBuffer> source = open(import);
@@ -34,13 +53,15 @@ LogicalResult resolveImports(ModuleOp module) {
       return import.emitError("cannot find ")
              << import.getPathAttr()
              << " beside this file or in the shipped library";
-    if (seen.insert(source->getBuffer()).second) {
+    if (seen.insert(identify(source->getBufferIdentifier())).second) {
       OwningOpRef<ModuleOp> file = parseSource(*source, *module.getContext());
       if (!file)
         return failure();
       for (Operation &op : llvm::make_early_inc_range(*file->getBody()))
-        if (!isa<optim::RuleOp>(op))
+        if (isa<optim::FuncOp, optim::FormatOp, optim::ImportOp>(op))
           op.moveBefore(import);
+        else if (!isa<optim::RuleOp>(op))
+          return op.emitOpError("is not allowed in a spec");
     }
     import.erase();
   }

@@ -37,7 +37,8 @@ LogicalResult verifyOneRule(ModuleOp module, StringRef file) {
                      "expected one 'optim.rule' in the file, found ")
            << rules.size();
   for (Operation &op : *module.getBody())
-    if (!isa<optim::RuleOp, optim::FuncOp, optim::FormatOp, optim::ImportOp>(op))
+    if (!isa<optim::RuleOp, optim::FuncOp, optim::FormatOp, optim::ImportOp>(
+            op))
       return op.emitOpError("is not allowed in a spec");
   return success();
 }
@@ -54,8 +55,8 @@ void importShippedFormats(ModuleOp module) {
 json::Value describe(optim::HyperOp hyper) {
   return json::Object{
       {"name", hyper.getName()},
-      {"defaults", json::Array(llvm::map_range(hyper.getDefaults(),
-                                               optim::formatNumber))},
+      {"defaults",
+       json::Array(llvm::map_range(hyper.getDefaults(), optim::formatNumber))},
       {"low", optim::formatNumber(hyper.getLow().convertToDouble())},
       {"high", optim::formatNumber(hyper.getHigh().convertToDouble())},
       {"low_open", hyper.getLowOpen()},
@@ -70,8 +71,7 @@ json::Value describe(optim::OptionOp option) {
 json::Value describe(optim::StateOp state) {
   return json::Object{{"name", state.getName()},
                       {"nonnegative", state.getNonnegative()},
-                      {"precise", state.getPrecise()},
-{"conditional", state.getCondition() != nullptr}};
+                      {"precise", state.getPrecise()}};
 }
 
 json::Value describe(optim::FormatOp format) {
@@ -80,8 +80,8 @@ json::Value describe(optim::FormatOp format) {
 }
 
 template <typename Op> json::Array describeAll(Region &region) {
-  return json::Array(llvm::map_range(region.getOps<Op>(),
-                                     [](Op op) { return describe(op); }));
+  return json::Array(
+      llvm::map_range(region.getOps<Op>(), [](Op op) { return describe(op); }));
 }
 
 } // namespace

@@ -58,6 +58,7 @@ private:
   static constexpr unsigned maxDepth = 200;
 
   std::optional<Operator> parseInfix(Precedence floor);
+  void suggestSpelling(SMLoc loc);
   ExprAttr parsePrefixed();
   ExprAttr parseOperand();
   ExprAttr parseCall(StringAttr callee);
@@ -73,6 +74,7 @@ private:
   OpAsmParser *opParser = nullptr;
   UnresolvedOperands *inputs = nullptr;
   unsigned nesting = 0;
+  bool suggested = false;
   DenseMap<Attribute, unsigned> depths;
 };
 
@@ -114,13 +116,16 @@ ExprAttr ExprParser::parse(Precedence floor) {
   while (left) {
     const SMLoc loc = parser.getCurrentLocation();
     const std::optional<Operator> op = parseInfix(floor);
-    if (!op)
+    if (!op) {
+      suggestSpelling(loc);
       break;
+    }
     const Precedence level = getInfo(*op).precedence;
     const bool compares = level == Precedence::Comparison;
     if (std::exchange(compared, compares) && compares)
       return fail(loc, "cannot chain comparisons; join them with 'and'");
-    const auto tighter = static_cast<Precedence>(llvm::to_underlying(level) + 1);
+    const auto tighter =
+        static_cast<Precedence>(llvm::to_underlying(level) + 1);
     left = make(*op, {left, parse(tighter)});
   }
   --nesting;
@@ -139,11 +144,12 @@ std::optional<Operator> ExprParser::parseInfix(Precedence floor) {
     return Operator::And;
   if (allows(Precedence::Comparison)) {
     const StringRef text = upcoming(parser);
-    // In an attribute, the last '>' closes it.
-    const bool closes = !opParser && nesting == 1 && !text.starts_with(">=");
-    if (succeeded(parser.parseOptionalLess()))
+    for (const auto &[op, word] : comparisonWords)
+      if (!opParser && succeeded(parser.parseOptionalKeyword(word)))
+        return op;
+    if (opParser && succeeded(parser.parseOptionalLess()))
       return orEqual(Operator::Less, Operator::LessEqual);
-    if (!closes && succeeded(parser.parseOptionalGreater()))
+    if (opParser && succeeded(parser.parseOptionalGreater()))
       return orEqual(Operator::Greater, Operator::GreaterEqual);
     if (text.starts_with("==") && !parser.parseEqual() && !parser.parseEqual())
       return Operator::Equal;
@@ -161,6 +167,16 @@ std::optional<Operator> ExprParser::parseInfix(Precedence floor) {
       return Operator::Div;
   }
   return std::nullopt;
+}
+
+/// MLIR's lexer has already refused these, without saying what to write.
+void ExprParser::suggestSpelling(SMLoc loc) {
+  const StringRef text = upcoming(parser);
+  if ((text.starts_with("!=") || text.starts_with("^ ")) &&
+      !std::exchange(suggested, true))
+    emitError(parser.getEncodedSourceLoc(loc),
+              text.front() == '^' ? "there is no '^'; write pow(a, b)"
+                                  : "there is no '!='; write not (a == b)");
 }
 
 ExprAttr ExprParser::parsePrefixed() {
@@ -316,7 +332,7 @@ ParseResult parseNumber(AsmParser &parser, double &value) {
   const StringRef text = upcoming(parser);
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
   if (text.empty() || !llvm::isDigit(text.front()) || error != std::errc() ||
-      llvm::isAlnum(*end))
+      llvm::isAlnum(*end) || *end == '.' || *end == '_')
     return parser.emitError(loc, "expected a number that fits f64, found ")
            << describeUpcoming(parser);
   value *= sign;

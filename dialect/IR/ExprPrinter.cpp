@@ -13,7 +13,9 @@ namespace {
 /// Prints an expression with no more parentheses than its tree needs.
 class ExprPrinter {
 public:
-  ExprPrinter(AsmPrinter &printer, function_ref<void(unsigned)> printInput)
+  /// Without `printInput`, prints the form that an attribute takes.
+  explicit ExprPrinter(AsmPrinter &printer,
+                       function_ref<void(unsigned)> printInput = {})
       : printer(printer), printInput(printInput) {}
 
   void print(ExprAttr expr, Precedence floor = Precedence::Or) {
@@ -32,12 +34,19 @@ public:
           static_cast<Precedence>(llvm::to_underlying(info.precedence) + 1);
       const bool chains = info.precedence != Precedence::Comparison;
       print(expr.getArgs()[0], chains ? info.precedence : tighter);
-      printer << ' ' << info.spelling << ' ';
+      printer << ' ' << getSpelling(info) << ' ';
       print(expr.getArgs()[1], tighter);
     }
   }
 
 private:
+  [[nodiscard]] StringRef getSpelling(const OperatorInfo &info) const {
+    for (const auto &[op, word] : comparisonWords)
+      if (!printInput && op == info.op)
+        return word;
+    return info.spelling;
+  }
+
   void printAtom(ExprAttr expr) {
     const Operator op = expr.getOp();
     if (op == Operator::Number) {
@@ -45,7 +54,10 @@ private:
       return;
     }
     if (op == Operator::Input) {
-      printInput(expr.getIndex());
+      if (printInput)
+        printInput(expr.getIndex());
+      else
+        printer << "arg(" << expr.getIndex() << ')';
       return;
     }
     if (op == Operator::Call)
@@ -83,8 +95,9 @@ void printExpr(OpAsmPrinter &printer, Operation *op, OperandRange inputs,
 
 void printExprs(OpAsmPrinter &printer, Operation * /*op*/, OperandRange inputs,
                 ArrayAttr exprs) {
-  llvm::interleaveComma(
-      exprs, printer, [&](Attribute expr) { printOver(printer, inputs, expr); });
+  llvm::interleaveComma(exprs, printer, [&](Attribute expr) {
+    printOver(printer, inputs, expr);
+  });
 }
 
 void printAssignments(OpAsmPrinter &printer, Operation * /*op*/,
@@ -97,10 +110,8 @@ void printAssignments(OpAsmPrinter &printer, Operation * /*op*/,
 }
 
 void ExprAttr::print(AsmPrinter &printer) const {
-  // Parentheses keep a comparison's '>' from closing the attribute.
   printer << '<';
-  const auto printInput = [&](unsigned i) { printer << "arg(" << i << ')'; };
-  ExprPrinter(printer, printInput).print(*this, Precedence::Sum);
+  ExprPrinter(printer).print(*this);
   printer << '>';
 }
 

@@ -5,6 +5,8 @@
 
 #include "dialect/IR/Optim.h"
 
+#include <array>
+
 namespace fusestep::optim {
 
 /// Parses a signed decimal number or `inf`. Unlike MLIR's own literals, `1` and
@@ -13,6 +15,14 @@ mlir::ParseResult parseNumber(mlir::AsmParser &parser, double &value);
 
 /// The shortest text that parses back to `value`.
 std::string formatNumber(double value);
+
+/// MLIR needs angle brackets to pair up in an attribute, so there the
+/// comparisons are words.
+inline constexpr std::array<std::pair<Operator, llvm::StringLiteral>, 4>
+    comparisonWords = {{{Operator::Less, "lt"},
+                        {Operator::LessEqual, "le"},
+                        {Operator::Greater, "gt"},
+                        {Operator::GreaterEqual, "ge"}}};
 
 using UnresolvedOperands =
     llvm::SmallVectorImpl<mlir::OpAsmParser::UnresolvedOperand>;

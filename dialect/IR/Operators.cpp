@@ -19,9 +19,8 @@ int32_t toInt(double x) {
   return std::fabs(x) < 0x1p31 ? static_cast<int32_t>(x) : INT32_MIN;
 }
 
-double exponent(Args x) {
-  const auto bits = std::bit_cast<uint32_t>(static_cast<float>(x[0]));
-  return static_cast<int>((bits >> 23) & 255) - 127;
+int32_t toBits(double x) {
+  return std::bit_cast<int32_t>(static_cast<float>(x));
 }
 
 double lookup(Args x) {
@@ -69,7 +68,9 @@ constexpr auto operators = std::to_array<OperatorInfo>({
   {O::Finite,       "finite",   1, P::Atom,       [](Args x) { return truth(std::isfinite(x[0])); }},
   {O::Given,        "given",    1, P::Atom,       [](Args x) { return truth(!std::isnan(x[0])); }},
   {O::Int,          "int",      1, P::Atom,       [](Args x) { return static_cast<double>(toInt(x[0])); }},
-  {O::Exponent,     "exponent", 1, P::Atom,       exponent},
+  {O::Bits,         "bits",     1, P::Atom,       [](Args x) { return static_cast<double>(toBits(x[0])); }},
+  {O::Exponent,     "exponent", 1, P::Atom,       [](Args x) { return ((toBits(x[0]) >> 23) & 255) - 127.0; }},
+  {O::Ldexp,        "ldexp",    2, P::Atom,       [](Args x) { return std::ldexp(x[0], toInt(x[1])); }},
   {O::Lookup,       "lookup", variadic, P::Atom,  lookup},
   {O::SumOver,      "sum",      1, P::Atom,       nullptr},
   {O::MaxOver,      "max",      1, P::Atom,       nullptr},

@@ -72,7 +72,8 @@ def Optim_ExprAttr : AttrDef<Optim_Dialect, "Expr"> {
   let description = [{
     Specs write expressions inline, with SSA names; see `optim.let`. Only the
     generic form of an operation shows this attribute, where `arg(0)` is the
-    first operand: `#optim.expr<arg(0) * (1 - arg(1))>`.
+    first operand and `lt`, `le`, `gt` and `ge` compare:
+    `#optim.expr<arg(0) * (arg(1) lt 1)>`.
   }];
   let parameters = (ins
     "Operator":$op,

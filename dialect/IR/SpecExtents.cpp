@@ -20,7 +20,8 @@ protected:
     if (isReduction(op))
       return reduce(args.front(), expr.getExtent());
     if (op == Operator::Lookup &&
-        llvm::accumulate(args.drop_front(), Extent::Constant, join) != Extent::Constant)
+        llvm::accumulate(args.drop_front(), Extent::Constant, join) !=
+            Extent::Constant)
       return emitError() << "the entries of a table must be constants";
     return llvm::accumulate(args, Extent::Constant, join);
   }
@@ -91,7 +92,8 @@ LogicalResult RuleOp::verifySymbolUses(SymbolTableCollection & /*symbols*/) {
         if (failed(expectExtent(state, "a state's condition", Extent::Constant,
                                 scope[condition])))
           return failure();
-    } else if (failed(verifyExprs(cast<ExprOpInterface>(op), evaluator, scope))) {
+    } else if (failed(
+                   verifyExprs(cast<ExprOpInterface>(op), evaluator, scope))) {
       return failure();
     }
   }

@@ -102,7 +102,7 @@ LogicalResult HyperOp::verify() {
     return emitOpError("expected one result for each default");
   const double low = getLow().convertToDouble();
   const double high = getHigh().convertToDouble();
-  if (!(low <= high))
+  if (getLowOpen() || getHighOpen() ? !(low < high) : !(low <= high))
     return emitError("the range ") << getRangeText() << " is empty";
   for (const double value : getDefaults())
     if ((getLowOpen() ? value <= low : value < low) ||
@@ -167,12 +167,15 @@ LogicalResult FormatOp::verify() {
       block && (*block < 32 || *block > 1024 || !llvm::isPowerOf2_64(*block)))
     return emitError("expected a block whose length is a power of two from 32 "
                      "to 1024, found ")
-           << *block;
+           << static_cast<int64_t>(*block);
   if (getBlock().has_value() == getScales().empty())
     return emitError("a block and its scales go together");
-  for (const StringRef scale : getScales().getAsValueRange<StringAttr>())
+  for (const StringAttr scale : getScales().getAsRange<StringAttr>()) {
+    if (llvm::count(getScales(), scale) > 1)
+      return emitError("the name ") << scale << " is declared twice";
     if (failed(verifyName(*this, scale)))
       return failure();
+  }
 
   if (getQuantize().empty() || getDequantize().empty()) {
     if (getBlock() || !isa<FloatType>(code) ||

@@ -167,19 +167,21 @@ def Optim_LetOp : Optim_ExprOp<"let", [Pure]> {
     | `select(c, a, b)` | `a` if `c`, else `b`; the other may be NaN |
     | `min(a, b)`, `max(a, b)` | `a`, unless `b` is less (greater); so NaN only if `a` is |
     | `clamp(x, low, high)` | `min(max(x, low), high)` |
-    | `abs`, `sqrt`, `exp`, `log`, `tanh`, `floor`, `pow(x, y)`, `copysign(x, s)` | As in C |
+    | `abs`, `sqrt`, `exp`, `log`, `tanh`, `floor`, `pow(x, y)`, `copysign(x, s)` | As in C, with the limits that [Numerics](numerics.md) lists |
     | `round(x)` | The nearest whole number, ties to even |
     | `sign(x)` | -1, 0 or 1 |
     | `finite(x)` | Whether `x` is neither infinite nor NaN |
     | `given(h)` | Whether the optional hyperparameter `h` is set |
     | `int(x)` | `x` rounded toward zero, as a 32-bit integer; unspecified if it does not fit |
+    | `bits(x)` | The bits of `x` in f32, as a signed integer |
+    | `ldexp(x, n)` | `x` times 2 to the integer `n`; unspecified unless `x` and the result are normal numbers |
     | `exponent(x)` | The binary exponent of `x` in f32, as an integer; -127 for zero and subnormals |
     | `lookup(i, a, b, ...)` | Constant number `i` of a list whose length is a power of two up to 256; `i` wraps round |
     | `tabulate(n, @f(i, ...))` | `lookup(i, @f(0, ...), ..., @f(n - 1, ...))`, with the entries computed in f64 by the compiler |
     | `sum(x over e)`, `max(x over e)`, `min(x over e)` | One value for each extent `e`; `max` and `min` pass over NaN |
     | `@f(a, ...)` | A call of an `optim.func` |
 
-    Sums, differences and products of integers stay integers, which wrap at 32
+    Sums, differences and products of integers stay integers, and must fit 32
     bits. All else is real: f64 at the extents `constant`, `group` and `tensor`,
     and f32 at finer ones.
 

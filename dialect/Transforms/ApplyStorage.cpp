@@ -93,9 +93,9 @@ private:
     values.map(rule.getParam(), load(param));
     values.map(rule.getGrad(), load(declare("grad", Role::Grad, storage.grad)));
     if (rule.getStep())
-      values.map(rule.getStep(), load(declare("step", Role::Step,
-                                              builder.getI64Type(),
-                                              Extent::Tensor)));
+      values.map(rule.getStep(),
+                 load(declare("step", Role::Step, builder.getI64Type(),
+                              Extent::Tensor)));
 
     SmallVector<Value> hypers;
     for (HyperOp hyper : rule.getOps<HyperOp>())
@@ -120,9 +120,10 @@ private:
       return state.emitError("run -optim-specialize first");
     auto &[format, buffers] = encodings[state];
     format = chooseFormat(state);
-    buffers.push_back(declare(state.getName(), Role::State,
-                              format ? format.getCodeType() : builder.getF32Type(),
-                              state.getExtent()));
+    buffers.push_back(
+        declare(state.getName(), Role::State,
+                format ? format.getCodeType() : builder.getF32Type(),
+                state.getExtent()));
     if (format && format.getBlock()) {
       if (plan.getBlock() && plan.getBlock() != format.getBlock())
         return state.emitError("cannot mix formats with blocks of ")
@@ -134,11 +135,11 @@ private:
         buffers.push_back(declare(state.getName() + "_" + scale, Role::State,
                                   builder.getF32Type(), Extent::Block));
     }
-    const auto fields =
-        llvm::map_to_vector(buffers, [&](Value buffer) { return load(buffer); });
-    values.map(state.getValue(),
-               convert(format ? &format.getDequantize() : nullptr, fields,
-                       state)[0]);
+    const auto fields = llvm::map_to_vector(
+        buffers, [&](Value buffer) { return load(buffer); });
+    values.map(
+        state.getValue(),
+        convert(format ? &format.getDequantize() : nullptr, fields, state)[0]);
     return success();
   }
 
@@ -213,7 +214,8 @@ struct ApplyStoragePass : impl::ApplyStoragePassBase<ApplyStoragePass> {
   LogicalResult apply(ModuleOp module) {
     Storage storage;
     if (failed(parseWeightType(module, param, storage.param)) ||
-        failed(parseWeightType(module, grad.empty() ? param : grad, storage.grad)) ||
+        failed(parseWeightType(module, grad.empty() ? param : grad,
+                               storage.grad)) ||
         (!copy.empty() && failed(parseWeightType(module, copy, storage.copy))))
       return failure();
     for (const std::string &choice : formats)

@@ -83,9 +83,11 @@ private:
       const Type type = store.getBufferOp().getComputedType();
       Term term = scope.lookup(store.getValue());
       if (type.isInteger() && !term.isWhole())
-        term = combine(Operator::Min, {combine(Operator::Max, {number(0), term}),
-                                       number(UINT8_MAX)});
-      StoreOp::create(b, convert(term, type), store.getBuffer(), store.getSlot());
+        term =
+            combine(Operator::Min, {combine(Operator::Max, {number(0), term}),
+                                    number(UINT8_MAX)});
+      StoreOp::create(b, convert(term, type), store.getBuffer(),
+                      store.getSlot());
       return success();
     }
     auto holder = dyn_cast<ExprOpInterface>(op);
@@ -120,9 +122,10 @@ private:
   /// To i32, f32 or f64.
   Value convert(const Term &term, Type type) {
     if (term.isConstant())
-      return type.isInteger() ? integer(static_cast<int64_t>(
-                                    getInfo(Operator::Int).evaluate(term.constant)))
-                              : real(term.constant, type);
+      return type.isInteger()
+                 ? integer(static_cast<int64_t>(
+                       getInfo(Operator::Int).evaluate(term.constant)))
+                 : real(term.constant, type);
     const Value value = term.value;
     if (value.getType() == type)
       return value;
@@ -189,8 +192,14 @@ private:
     }
     case Operator::Int:
       return convert(args[0], i32);
+    case Operator::Bits:
+      return arith::BitcastOp::create(b, i32, convert(args[0], b.getF32Type()));
     case Operator::Exponent:
-      return emitExponent(convert(args[0], b.getF32Type()));
+      return emitExponent(emit(Operator::Bits, args, type));
+    case Operator::Ldexp: {
+      const Value x = convert(args[0], type);
+      return emitLdexp(x, convert(args[1], i32));
+    }
     case Operator::Lookup:
       return LookupOp::create(
           b, type, convert(args[0], i32),
@@ -208,8 +217,20 @@ private:
         terms, [&](const Term &term) { return convert(term, type); });
   }
 
+  Value emitLdexp(Value x, Value power) {
+    auto type = cast<FloatType>(x.getType());
+    const Type word = b.getIntegerType(type.getWidth());
+    if (power.getType() != word)
+      power = arith::ExtSIOp::create(b, word, power);
+    const Value shift =
+        arith::ConstantIntOp::create(b, word, type.getFPMantissaWidth() - 1);
+    power = arith::ShLIOp::create(b, power, shift);
+    const Value bits = arith::BitcastOp::create(b, word, x);
+    return arith::BitcastOp::create(b, type,
+                                    arith::AddIOp::create(b, bits, power));
+  }
+
   Value emitExponent(Value x) {
-    x = arith::BitcastOp::create(b, b.getI32Type(), x);
     x = arith::ShRUIOp::create(b, x, integer(23));
     x = arith::AndIOp::create(b, x, integer(255));
     return arith::AddIOp::create(b, x, integer(-127));

@@ -32,7 +32,8 @@ void fuse(Operation *sum) {
     Value &subtracted = onLeft ? addend : factor;
     subtracted = arith::NegFOp::create(rewriter, sum->getLoc(), subtracted);
   }
-  rewriter.replaceOpWithNewOp<math::FmaOp>(sum, factor, product.getRhs(), addend);
+  rewriter.replaceOpWithNewOp<math::FmaOp>(sum, factor, product.getRhs(),
+                                           addend);
   rewriter.eraseOp(product);
 }
 

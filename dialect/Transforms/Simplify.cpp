@@ -40,13 +40,15 @@ void replaceWithScaled(PatternRewriter &rewriter, Operation *op, Scaled by) {
   rewriter.replaceOpWithNewOp<arith::MulFOp>(op, by.operand, factor);
 }
 
-LogicalResult multiplyByReciprocal(arith::DivFOp op, PatternRewriter &rewriter) {
+LogicalResult multiplyByReciprocal(arith::DivFOp op,
+                                   PatternRewriter &rewriter) {
   const Value divisor = getUniform(op.getRhs());
   if (!divisor)
     return failure();
   const Value one = arith::ConstantOp::create(rewriter, op.getLoc(),
                                               rewriter.getF64FloatAttr(1));
-  const Value factor = arith::DivFOp::create(rewriter, op.getLoc(), one, divisor);
+  const Value factor =
+      arith::DivFOp::create(rewriter, op.getLoc(), one, divisor);
   replaceWithScaled(rewriter, op, {op.getLhs(), factor});
   return success();
 }
@@ -61,9 +63,27 @@ LogicalResult mergeFactors(arith::MulFOp op, PatternRewriter &rewriter) {
   const std::optional<Scaled> inner = matchScaled(product);
   if (!inner)
     return failure();
-  const Value factor =
-      arith::MulFOp::create(rewriter, op.getLoc(), inner->factor, outer->factor);
+  const Value factor = arith::MulFOp::create(rewriter, op.getLoc(),
+                                             inner->factor, outer->factor);
   replaceWithScaled(rewriter, op, {inner->operand, factor});
+  return success();
+}
+
+/// (x * s) * r, where s is a block's scale, becomes x * (s * r).
+LogicalResult mergeIntoScale(arith::MulFOp op, PatternRewriter &rewriter) {
+  const std::optional<Scaled> outer = matchScaled(op);
+  auto product =
+      outer ? outer->operand.getDefiningOp<arith::MulFOp>() : nullptr;
+  if (!outer || !product || !product->hasOneUse())
+    return failure();
+  auto scale = product.getRhs().getDefiningOp<LoadOp>();
+  if (!scale || scale.getBufferOp().getExtent() != Extent::Block)
+    return failure();
+  const Value factor = arith::TruncFOp::create(rewriter, op.getLoc(),
+                                               op.getType(), outer->factor);
+  const Value merged =
+      arith::MulFOp::create(rewriter, op.getLoc(), scale, factor);
+  rewriter.replaceOpWithNewOp<arith::MulFOp>(op, product.getLhs(), merged);
   return success();
 }
 
@@ -90,7 +110,10 @@ LogicalResult simplifyIndex(LookupOp op, PatternRewriter &rewriter) {
 struct SimplifyPass : impl::SimplifyPassBase<SimplifyPass> {
   void runOnOperation() override {
     RewritePatternSet patterns(&getContext());
-    patterns.add(multiplyByReciprocal).add(mergeFactors).add(simplifyIndex);
+    patterns.add(multiplyByReciprocal)
+        .add(mergeFactors)
+        .add(mergeIntoScale)
+        .add(simplifyIndex);
     populateMathAlgebraicSimplificationPatterns(patterns);
     if (failed(applyPatternsGreedily(getOperation(), std::move(patterns))))
       signalPassFailure();

@@ -29,7 +29,9 @@ void replaceWithConstant(Operation *op, double value) {
 }
 
 LogicalResult fixOptions(RuleOp rule, llvm::StringMap<bool> settings) {
+  std::string known;
   for (OptionOp option : llvm::make_early_inc_range(rule.getOps<OptionOp>())) {
+    known += (" " + option.getName()).str();
     const bool value =
         settings.try_emplace(option.getName(), option.getDefaultValue())
             .first->second;
@@ -38,7 +40,8 @@ LogicalResult fixOptions(RuleOp rule, llvm::StringMap<bool> settings) {
   }
   if (!settings.empty())
     return rule.emitError("the rule has no option \"")
-           << settings.begin()->first() << '"';
+           << settings.begin()->first()
+           << "\"; it has:" << (known.empty() ? " none" : known);
   return success();
 }
 

@@ -20,17 +20,10 @@ optim.func @dynamic8.step(%d, %unsigned) {
                      pow(10, %d - 8) / @dynamic8.intervals(%d, %unsigned))
 }
 
-// The inverse: rank = int(min(magnitude * slope + offset, last)). Line 0 is made twice as steep,
-// so that all which is nearest to 1 reaches the last rank.
-optim.func @dynamic8.slope(%d, %unsigned) {
-  optim.yield select(%d == 0, 2, 1) / (9 * @dynamic8.step(%d, %unsigned))
-}
-optim.func @dynamic8.offset(%d, %unsigned) {
-  optim.yield @dynamic8.origin(%d, %unsigned) / 9
-}
-optim.func @dynamic8.last(%d, %unsigned) {
-  optim.yield select(%d == 0, select(%unsigned, 256, 128),
-                     2 * @dynamic8.intervals(%d, %unsigned) - 1)
+// The inverse: rank = k * (magnitude * slope + 8/9), rounded down. The slope for decade 8 takes
+// all that is nearest to 1 just past k, and is too gentle to lift what is nearest to 0.
+optim.func @dynamic8.slope(%d, %factor) {
+  optim.yield %factor * select(%d == 0, 0.113, pow(10, 8 - %d) / 9)
 }
 
 // Halfway from the greatest magnitude of decade %d to the least of the next.
@@ -42,25 +35,31 @@ optim.func @dynamic8.edge(%d, %unsigned) {
 
 optim.format @dynamic8 : ui8 block 256 scales ["absmax"]
 quantize(%value, %unsigned) {
-  // A value that is not finite would spoil its neighbours through the scale.
-  %x = optim.let select(finite(%value), %value, 0)
+  // What is not finite must not spoil its neighbours through the scale. This turns an infinity
+  // into NaN, which max and min pass over, and which therefore ends as zero.
+  %x = optim.let 0 * %value + %value
 
   // No code names -1, so the scale takes the sign of the extreme, which then encodes exactly.
   %high = optim.let max(0, max(%x over block))
   %low = optim.let min(%x over block)
   %scale = optim.let select(%unsigned or %high >= -%low, %high, %low)
-  %y = optim.let %x / select(%scale == 0, 1, %scale)
-  %a = optim.let max(select(%unsigned, %y, abs(%y)), 1e-7)
+  %y = optim.let %x / %scale
 
-  // The binary exponent gives the decade or the one below, and a comparison tells which.
-  %guess = optim.let int(0.301 * exponent(%a) + 7.45)
+  // Unsigned state is a divisor, so what is positive is lifted into the first decade.
+  %a = optim.let select(%unsigned, max(2e-7, %y), max(1e-7, abs(%y)))
+
+  // A float's bits are nearly linear in its logarithm: near enough to give the decade or the one
+  // below, and a comparison tells which.
+  %guess = optim.let int(bits(%a) * (0.30103 / pow(2, 23)) - 30.96)
   %d = optim.let %guess + (%a >= tabulate(8, @dynamic8.edge(%guess, %unsigned)))
-  %rank = optim.let min(%a * tabulate(8, @dynamic8.slope(%d, %unsigned))
-                           + tabulate(8, @dynamic8.offset(%d, %unsigned)),
-                        tabulate(8, @dynamic8.last(%d, %unsigned)))
 
-  // Unsigned state is a divisor, so what is positive stays positive.
-  optim.yield select(%unsigned, max(int(%rank) - 1, %x > 0), 127 + int(copysign(%rank, %y))), %scale
+  // A decade reaches a little past its power of ten, up to the edge, so the rank is capped.
+  // k is %k0 * 2^d.
+  %k0 = optim.let @dynamic8.intervals(0, %unsigned)
+  %line = optim.let %a * tabulate(8, @dynamic8.slope(%d, %k0)) + %k0 * 8 / 9
+  %rank = optim.let ldexp(min(%k0 * 1.999, %line), %d)
+  optim.yield select(%unsigned, select(%x > 0, int(%rank) - 1, 0), 127 + int(copysign(%rank, %y))),
+              %scale
 }
 dequantize(%code, %scale, %unsigned) {
   %signed = optim.let %code - 127

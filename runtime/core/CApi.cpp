@@ -55,8 +55,11 @@ fusestep_status fusestep_fail(fusestep_status status, const char *message) {
 
 fusestep_status fusestep_rule_create(const fusestep_provider *provider,
                                      fusestep_rule **rule) {
-  return guard({provider, rule}, [&] {
-    auto made = std::make_shared<Rule>(*provider);
+  return guard({provider}, [&] {
+    Rule::Owner self(provider->self, provider->destroy);
+    if (!rule)
+      refuse("a required argument is NULL");
+    auto made = std::make_shared<Rule>(*provider, std::move(self));
     *rule = new fusestep_rule{std::move(made)};
   });
 }
@@ -65,7 +68,9 @@ const char *fusestep_rule_signature(const fusestep_rule *rule) {
   return rule->rule->signature.c_str();
 }
 
-void fusestep_clear_state(void *memory, size_t bytes) { cpu::clear(memory, bytes); }
+void fusestep_clear_state(void *memory, size_t bytes) {
+  cpu::clear(memory, bytes);
+}
 
 void fusestep_rule_release(fusestep_rule *rule) { delete rule; }
 
@@ -79,7 +84,8 @@ void fusestep_optimizer_destroy(fusestep_optimizer *optimizer) {
   delete optimizer;
 }
 
-fusestep_status fusestep_add_group(fusestep_optimizer *optimizer, size_t *group) {
+fusestep_status fusestep_add_group(fusestep_optimizer *optimizer,
+                                   size_t *group) {
   return guard({optimizer}, [&] { deliver(group, optimizer->addGroup()); });
 }
 
@@ -106,22 +112,27 @@ fusestep_status fusestep_set_state_format(fusestep_optimizer *optimizer,
 
 fusestep_status fusestep_add_param(fusestep_optimizer *optimizer, size_t group,
                                    const char *name,
-                                   const fusestep_tensor *weight, size_t *param) {
-  return guard({optimizer},
-               [&] { deliver(param, optimizer->addParam(group, name, weight)); });
+                                   const fusestep_tensor *weight,
+                                   size_t *param) {
+  return guard({optimizer}, [&] {
+    deliver(param, optimizer->addParam(group, name, weight));
+  });
 }
 
 fusestep_status fusestep_bind(fusestep_optimizer *optimizer, size_t param,
-                              const char *buffer, const fusestep_tensor *tensor) {
+                              const char *buffer,
+                              const fusestep_tensor *tensor) {
   return guard({optimizer, buffer},
                [&] { optimizer->bind(param, buffer, tensor); });
 }
 
-fusestep_status fusestep_state_layout(fusestep_optimizer *optimizer, size_t param,
+fusestep_status fusestep_state_layout(fusestep_optimizer *optimizer,
+                                      size_t param,
                                       const fusestep_state **states,
                                       size_t *count) {
   return guard({optimizer, static_cast<const void *>(states), count}, [&] {
-    const std::span<const fusestep_state> list = optimizer->describeState(param);
+    const std::span<const fusestep_state> list =
+        optimizer->describeState(param);
     *states = list.data();
     *count = list.size();
   });
@@ -136,7 +147,8 @@ fusestep_status fusestep_step(fusestep_optimizer *optimizer) {
 }
 
 fusestep_status fusestep_set_threads(fusestep_optimizer *optimizer,
-                                     int32_t threads, fusestep_parallel parallel,
+                                     int32_t threads,
+                                     fusestep_parallel parallel,
                                      void *context) {
   return guard({optimizer}, [&] {
     optimizer->backend.setThreads(threads, parallel, context);
@@ -147,6 +159,7 @@ fusestep_status fusestep_save(fusestep_optimizer *optimizer, const char *path) {
   return guard({optimizer, path}, [&] { saveState(*optimizer, path); });
 }
 
-fusestep_status fusestep_restore(fusestep_optimizer *optimizer, const char *path) {
+fusestep_status fusestep_restore(fusestep_optimizer *optimizer,
+                                 const char *path) {
   return guard({optimizer, path}, [&] { restoreState(*optimizer, path); });
 }

@@ -46,6 +46,14 @@ void FileDraft::commit() {
   if (fsync(descriptor) != 0 || rename(draft.c_str(), path.c_str()) != 0)
     fail();
   draft.clear();
+  // The new name lasts through a crash only once its folder is written too.
+  const std::filesystem::path folder =
+      std::filesystem::absolute(path).parent_path();
+  if (const int entries = open(folder.c_str(), O_RDONLY | O_CLOEXEC);
+      entries >= 0) {
+    fsync(entries);
+    close(entries);
+  }
 }
 
 MappedFile::MappedFile(const std::string &path) {
@@ -56,7 +64,8 @@ MappedFile::MappedFile(const std::string &path) {
     if (error)
       throw std::system_error(error);
     if (size > 0)
-      region = {ipc::file_mapping(path.c_str(), ipc::read_only), ipc::read_only};
+      region = {ipc::file_mapping(path.c_str(), ipc::read_only),
+                ipc::read_only};
   } catch (const std::exception &cause) {
     throw Error(FUSESTEP_SYSTEM, "cannot read '", path, "': ", cause.what());
   }

@@ -28,7 +28,8 @@ bool admits(const Rule::Hyper &hyper, size_t member, double value) {
 
 } // namespace
 
-Group::Group(const Rule &rule) : rule(&rule), formats(rule.states.size(), "f32") {
+Group::Group(const Rule &rule)
+    : rule(&rule), formats(rule.states.size(), "f32") {
   for (const Rule::Hyper &hyper : rule.hypers)
     hypers.insert(hypers.end(), hyper.defaults.begin(), hyper.defaults.end());
   for (const Rule::Option &option : rule.options)
@@ -84,8 +85,17 @@ std::string_view Group::resolve(std::string_view format,
                ? getName(weight.dtype)
                : "f32";
   const bool quantized =
-      rule->formats[find(*rule, rule->formats, "state_format", format)].quantized;
+      rule->formats[find(*rule, rule->formats, "state_format", format)]
+          .quantized;
   return quantized && weight.elements < minQuantizedSize ? "f32" : format;
+}
+
+std::string_view Group::getFormat(std::string_view state,
+                                  const Tensor &weight) const {
+  const auto found = std::ranges::find(rule->states, state, &Rule::State::name);
+  return found == rule->states.end()
+             ? ""
+             : resolve(formats[found - rule->states.begin()], weight);
 }
 
 std::vector<std::string> Group::getVariant(const Tensor &weight) const {

@@ -27,6 +27,10 @@ public:
   /// for the compiler.
   [[nodiscard]] std::vector<std::string> getVariant(const Tensor &weight) const;
 
+  /// The format that this weight's state takes; empty if no state has the name.
+  [[nodiscard]] std::string_view getFormat(std::string_view state,
+                                           const Tensor &weight) const;
+
   /// Changes whenever getVariant may.
   [[nodiscard]] uint64_t getRevision() const { return revision; }
 

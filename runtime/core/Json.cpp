@@ -13,7 +13,8 @@ namespace fusestep::runtime {
 double parseReal(const json::value &text) {
   const json::string &digits = text.as_string();
   double value = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value);
+  const auto [end, error] =
+      std::from_chars(digits.begin(), digits.end(), value);
   if (error != std::errc() || end != digits.end())
     refuse("expected a number, found ", text);
   return value;

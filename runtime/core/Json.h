@@ -10,7 +10,8 @@ namespace fusestep::runtime {
 namespace json = boost::json;
 
 /// Throws if the member is missing or of another type.
-template <typename T> T member(const json::value &object, std::string_view key) {
+template <typename T>
+T member(const json::value &object, std::string_view key) {
   return json::value_to<T>(object.at(key));
 }
 

@@ -16,7 +16,8 @@ Group &Optimizer::getGroup(size_t index) {
 
 Param &Optimizer::getParam(size_t index) {
   if (index >= params.size())
-    refuse("there is no parameter ", index, "; the optimizer has ", params.size());
+    refuse("there is no parameter ", index, "; the optimizer has ",
+           params.size());
   return params[index];
 }
 
@@ -53,7 +54,8 @@ void Optimizer::markAliases() {
   for (Param &param : params) {
     param.aliased = false;
     if (param.weight && param.weight->elements > 0)
-      spans.push_back(std::tuple_cat(param.weight->getBounds(), std::tuple(&param)));
+      spans.push_back(
+          std::tuple_cat(param.weight->getBounds(), std::tuple(&param)));
   }
   std::ranges::sort(spans);
   std::byte *reach = nullptr;
@@ -76,8 +78,14 @@ void Optimizer::prepare() {
       continue;
     const Plan &plan =
         naming(param, [&]() -> const Plan & { return choosePlan(param); });
-    jobs.push_back({&plan, {}, groups[param.group].getHypers().data(), 1, 0,
-                    true, false, param.group});
+    jobs.push_back({&plan,
+                    {},
+                    groups[param.group].getHypers().data(),
+                    1,
+                    0,
+                    true,
+                    false,
+                    param.group});
   }
   backend.prepare(jobs);
 }
@@ -86,14 +94,19 @@ void Optimizer::step() {
   if (weightsMoved)
     markAliases();
   jobs.clear();
-  for (Param &param : params)
-    if (param.grad)
-      naming(param, [&] {
-        choosePlan(param);
-        param.complete();
-        jobs.push_back(param.makeJob(groups[param.group]));
-      });
-  backend.prepare(jobs);
+  transact([&] {
+    for (Param &param : params)
+      if (param.grad)
+        naming(param, [&] {
+          choosePlan(param);
+          param.complete(groups[param.group]);
+          jobs.push_back(param.makeJob(groups[param.group]));
+        });
+    backend.prepare(jobs);
+    for (Param &param : params)
+      if (param.grad)
+        param.commit(groups[param.group]);
+  });
 
   // Nothing has been written so far, and nothing fails from here on.
   backend.run();

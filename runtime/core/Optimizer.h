@@ -23,13 +23,16 @@ decltype(auto) naming(const Param &param, const Action &action) {
 
 class Optimizer {
 public:
-  explicit Optimizer(std::shared_ptr<const Rule> rule) : rule(std::move(rule)) {}
+  explicit Optimizer(std::shared_ptr<const Rule> rule)
+      : rule(std::move(rule)) {}
 
   size_t addGroup();
   Group &getGroup(size_t index);
 
-  size_t addParam(size_t group, const char *name, const fusestep_tensor *weight);
-  void bind(size_t index, std::string_view buffer, const fusestep_tensor *tensor);
+  size_t addParam(size_t group, const char *name,
+                  const fusestep_tensor *weight);
+  void bind(size_t index, std::string_view buffer,
+            const fusestep_tensor *tensor);
   std::span<const fusestep_state> describeState(size_t index);
 
   void prepare();
@@ -38,6 +41,17 @@ public:
   /// The parameter's plan under its group's present settings.
   const Plan &choosePlan(Param &param) {
     return param.choosePlan(*rule, groups[param.group]);
+  }
+
+  /// Calls `action`. If it throws, frees the state that it allocated.
+  template <typename Action> void transact(const Action &action) {
+    try {
+      action();
+    } catch (...) {
+      for (Param &param : params)
+        param.rollBack();
+      throw;
+    }
   }
 
   std::shared_ptr<const Rule> rule;

@@ -40,7 +40,7 @@ Param::Binding &Param::findState(std::string_view name) {
   const auto found = std::ranges::find(state, name, &Binding::name);
   if (found != state.end())
     return *found;
-  return state.emplace_back(Binding{std::string(name), {}, {}});
+  return state.emplace_back(Binding{std::string(name), {}, {}, {}});
 }
 
 bool Param::bind(std::string_view buffer, const fusestep_tensor *descriptor) {
@@ -53,8 +53,14 @@ bool Param::bind(std::string_view buffer, const fusestep_tensor *descriptor) {
     return buffer == "param" && (changed || (weight && weight->data != before));
   }
   Binding &binding = findState(buffer);
-  if (assign(binding.tensor, descriptor))
+  const std::byte *before = binding.tensor ? binding.tensor->data : nullptr;
+  const bool changed = assign(binding.tensor, descriptor);
+  if (changed)
     tensors.clear();
+  if (changed || (descriptor && descriptor->data != before)) {
+    binding.format.clear();
+    committed = false;
+  }
   // The caller may bind the very memory that describeState showed it.
   if (!descriptor || descriptor->data != binding.memory.get())
     binding.memory = {};
@@ -93,17 +99,23 @@ const Plan &Param::choosePlan(const Rule &rule, const Group &settings) {
 
 std::span<const fusestep_state> Param::describeState() {
   description.clear();
+  describedStrides.clear();
   for (const auto &[binding, layout] : needs) {
+    fusestep_tensor tensor = layout.describe();
     const std::optional<Tensor> &held = binding->tensor;
-    const bool fits =
-        held && held->dtype == layout.dtype && held->shape == layout.shape;
-    description.push_back(
-        {binding->name.c_str(), (fits ? *held : layout).describe()});
+    if (held && held->dtype == layout.dtype && held->shape == layout.shape) {
+      tensor.data = held->data;
+      if (!held->contiguous) {
+        describedStrides.reserve(needs.size());
+        tensor.strides = describedStrides.emplace_back(held->strides).data();
+      }
+    }
+    description.push_back({binding->name.c_str(), tensor});
   }
   return description;
 }
 
-void Param::verify() const {
+void Param::verify(const Group &settings) const {
   verifyWritable("weight", *weight);
   if (copy)
     verifyWritable("copy", *copy);
@@ -124,9 +136,15 @@ void Param::verify() const {
              join(needs, [](const Need &n) { return n.binding->name; }));
     }
     const Tensor &tensor = *binding.tensor;
-    if (tensor.dtype != need->layout.dtype || tensor.shape != need->layout.shape)
+    if (tensor.dtype != need->layout.dtype ||
+        tensor.shape != need->layout.shape)
       refuse("the state '", binding.name, "' is ", tensor.formatType(),
              "; expected ", need->layout.formatType());
+    if (const std::string_view format =
+            settings.getFormat(binding.name, *weight);
+        !binding.format.empty() && binding.format != format)
+      refuse("the state '", binding.name, "' is in the format ", binding.format,
+             "; expected ", format);
     verifyWritable("state '" + binding.name + "'", tensor);
   }
 }
@@ -146,14 +164,17 @@ const Tensor *Param::findTensor(const Plan::Buffer &buffer) {
   }
 }
 
-void Param::complete() {
+void Param::complete(const Group &settings) {
   if (!tensors.empty())
     return;
-  verify();
+  verify(settings);
+  committed = false;
   for (const auto &[binding, layout] : needs) {
     if (binding->tensor)
       continue;
-    binding->memory = cpu::allocateZeros(layout.elements * getSize(layout.dtype));
+    provisional.push_back(binding);
+    binding->memory =
+        cpu::allocateZeros(layout.elements * getSize(layout.dtype));
     binding->tensor = layout;
     binding->tensor->setData(binding->memory.get());
   }
@@ -168,6 +189,22 @@ void Param::complete() {
   tensors = std::move(found);
 }
 
+void Param::commit(const Group &settings) {
+  if (std::exchange(committed, true))
+    return;
+  provisional.clear();
+  for (const Need &need : needs)
+    need.binding->format = settings.getFormat(need.binding->name, *weight);
+}
+
+void Param::rollBack() {
+  for (Binding *binding : std::exchange(provisional, {})) {
+    binding->tensor.reset();
+    binding->memory.reset();
+    tensors.clear();
+  }
+}
+
 int64_t &Param::getStepCount() const {
   return *reinterpret_cast<int64_t *>(needs.front().binding->tensor->data);
 }
@@ -176,9 +213,14 @@ Job Param::makeJob(const Group &settings) const {
   const int64_t count = getStepCount();
   if (count < 0 || count == INT64_MAX)
     refuse("the step count ", count, " is impossible");
-  return {plan,      tensors,          settings.getHypers().data(),
-          count + 1, weight->elements, flat,
-          aliased,   group};
+  return {plan,
+          tensors,
+          settings.getHypers().data(),
+          count + 1,
+          weight->elements,
+          flat,
+          aliased,
+          group};
 }
 
 } // namespace fusestep::runtime

@@ -22,6 +22,8 @@ public:
     std::optional<Tensor> tensor;
     /// Set where the runtime allocated the tensor.
     cpu::Memory memory;
+    /// What it was last written in. Two formats may share a layout.
+    std::string format;
   };
 
   /// A state buffer that the plan needs.
@@ -30,7 +32,8 @@ public:
     Tensor layout;
   };
 
-  Param(size_t group, std::string label) : group(group), label(std::move(label)) {}
+  Param(size_t group, std::string label)
+      : group(group), label(std::move(label)) {}
 
   /// Returns whether this moved the weight.
   bool bind(std::string_view buffer, const fusestep_tensor *descriptor);
@@ -44,8 +47,11 @@ public:
   [[nodiscard]] std::span<const Need> getNeeds() const { return needs; }
   std::span<const fusestep_state> describeState();
   /// Checks the buffers against the plan, and allocates missing state.
-  void complete();
-  /// Follows complete.
+  void complete(const Group &settings);
+  /// Follow complete, once the call that needed it has succeeded or failed.
+  void commit(const Group &settings);
+  void rollBack();
+
   [[nodiscard]] Job makeJob(const Group &settings) const;
   [[nodiscard]] int64_t &getStepCount() const;
 
@@ -59,7 +65,7 @@ public:
 
 private:
   Binding &findState(std::string_view name);
-  void verify() const;
+  void verify(const Group &settings) const;
   const Tensor *findTensor(const Plan::Buffer &buffer);
 
   std::optional<Tensor> copy;
@@ -69,10 +75,15 @@ private:
   uint64_t planRevision = 0;
   std::vector<Need> needs;
   std::vector<fusestep_state> description;
+  /// The strides in `description`, which must outlive a binding.
+  std::vector<Shape> describedStrides;
 
   /// Empty until the buffers have been checked.
   std::vector<const Tensor *> tensors;
   bool flat = true;
+  /// Allocated by a call that may yet fail.
+  std::vector<Binding *> provisional;
+  bool committed = false;
 };
 
 } // namespace fusestep::runtime

@@ -13,8 +13,9 @@ Enum parseEnum(const json::value &object, std::string_view key,
   const auto name = member<std::string>(object, key);
   const auto *found = std::ranges::find(names, name);
   if (found == names.end())
-    throw Error(FUSESTEP_UNSUPPORTED, "this runtime cannot run a plan with the ",
-                key, " '", name, "'");
+    throw Error(FUSESTEP_UNSUPPORTED,
+                "this runtime cannot run a plan with the ", key, " '", name,
+                "'");
   return static_cast<Enum>(found - names.begin());
 }
 

@@ -5,8 +5,8 @@
 
 namespace fusestep::runtime {
 
-Rule::Rule(const fusestep_provider &provider)
-    : self(provider.self, provider.destroy), specialize(provider.specialize) {
+Rule::Rule(const fusestep_provider &provider, Owner self)
+    : self(std::move(self)), specialize(provider.specialize) {
   if (provider.abi_version != FUSESTEP_ABI_VERSION)
     throw Error(FUSESTEP_UNSUPPORTED, "the kernels are for ABI version ",
                 provider.abi_version, ", and this runtime has version ",
@@ -33,8 +33,8 @@ Rule::Rule(const fusestep_provider &provider)
     states.push_back(
         {member<std::string>(state, "name"), member<bool>(state, "precise")});
   for (const json::value &format : rule.at("formats").as_array())
-    formats.push_back(
-        {member<std::string>(format, "name"), member<bool>(format, "quantized")});
+    formats.push_back({member<std::string>(format, "name"),
+                       member<bool>(format, "quantized")});
 }
 
 const Plan &Rule::getPlan(const std::vector<std::string> &settings) const {
@@ -45,7 +45,8 @@ const Plan &Rule::getPlan(const std::vector<std::string> &settings) const {
   std::vector<const char *> list(settings.size() + 1);
   std::ranges::transform(settings, list.begin(), &std::string::c_str);
   fusestep_program program{};
-  if (const fusestep_status status = specialize(self.get(), list.data(), &program))
+  if (const fusestep_status status =
+          specialize(self.get(), list.data(), &program))
     throw Error(status, fusestep_last_error());
   return plans.try_emplace(settings, program).first->second;
 }

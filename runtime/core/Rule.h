@@ -35,8 +35,10 @@ public:
     bool quantized;
   };
 
-  /// Takes ownership of `provider.self`.
-  explicit Rule(const fusestep_provider &provider);
+  using Owner = std::unique_ptr<void, void (*)(void *)>;
+
+  /// `self` holds `provider.self`.
+  Rule(const fusestep_provider &provider, Owner self);
 
   /// The plan for these settings, which lasts as long as the rule.
   const Plan &getPlan(const std::vector<std::string> &settings) const;
@@ -49,7 +51,7 @@ public:
   std::vector<Format> formats;
 
 private:
-  std::unique_ptr<void, void (*)(void *)> self;
+  Owner self;
   decltype(fusestep_provider::specialize) specialize;
   mutable std::mutex mutex;
   mutable std::map<std::vector<std::string>, Plan> plans;

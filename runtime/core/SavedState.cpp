@@ -43,8 +43,9 @@ json::object describeParam(Optimizer &optimizer, Param &param) {
     state.emplace_back(binding->name + ": " + layout.formatType());
   return {{"group", param.group},
           {"shape", formatShape(param.weight->shape)},
-          {"settings", json::value_from(
-                           optimizer.groups[param.group].getVariant(*param.weight))},
+          {"settings",
+           json::value_from(
+               optimizer.groups[param.group].getVariant(*param.weight))},
           {"state", std::move(state)}};
 }
 
@@ -81,7 +82,8 @@ json::value openEnvelope(Bytes &file) {
   if (hash != XXH3_64bits(file.data(), file.size()) ||
       found.headerBytes > file.size() - sizeof found)
     refuse("it is truncated or damaged");
-  const auto *header = reinterpret_cast<const char *>(file.data() + sizeof found);
+  const auto *header =
+      reinterpret_cast<const char *>(file.data() + sizeof found);
   file = file.subspan(sizeof found + found.headerBytes);
   return json::parse({header, found.headerBytes});
 }
@@ -89,10 +91,12 @@ json::value openEnvelope(Bytes &file) {
 void expectEqual(std::string_view what, const json::value &saved,
                  const json::value &present) {
   if (saved != present)
-    refuse("the saved ", what, " is ", saved, ", and the optimizer's is ", present);
+    refuse("the saved ", what, " is ", saved, ", and the optimizer's is ",
+           present);
 }
 
-std::vector<Group> readGroups(const Optimizer &optimizer, const json::array &saved) {
+std::vector<Group> readGroups(const Optimizer &optimizer,
+                              const json::array &saved) {
   expectEqual("number of groups", saved.size(), optimizer.groups.size());
   std::vector<Group> groups = optimizer.groups;
   for (size_t index = 0; index < groups.size(); ++index)
@@ -116,14 +120,15 @@ void matchParam(Optimizer &optimizer, Param &param, const json::value &saved,
     for (const auto &[key, value] : present)
       expectEqual(key, saved.at(key), value);
     if (started || hasState(param))
-      param.complete();
+      param.complete(optimizer.groups[param.group]);
   });
   for (const auto &[binding, layout] : param.getNeeds()) {
     const size_t size = started ? countBytes(layout) : 0;
     if (size > buffers.size())
       refuse("it is shorter than its header says");
     if (binding->tensor)
-      copies.emplace_back(&*binding->tensor, started ? buffers.data() : nullptr);
+      copies.emplace_back(&*binding->tensor,
+                          started ? buffers.data() : nullptr);
     buffers = buffers.subspan(size);
   }
 }
@@ -131,7 +136,8 @@ void matchParam(Optimizer &optimizer, Param &param, const json::value &saved,
 void restore(Optimizer &optimizer, Bytes file) {
   const json::value header = openEnvelope(file);
   expectEqual("rule", header.at("rule"), json::string(optimizer.rule->name));
-  std::vector<Group> groups = readGroups(optimizer, header.at("groups").as_array());
+  std::vector<Group> groups =
+      readGroups(optimizer, header.at("groups").as_array());
   const json::array &params = header.at("params").as_array();
   expectEqual("number of parameters", params.size(), optimizer.params.size());
   Copies copies;
@@ -140,6 +146,9 @@ void restore(Optimizer &optimizer, Bytes file) {
   if (!file.empty())
     refuse("it is longer than its header says");
 
+  for (Param &param : optimizer.params)
+    if (hasState(param))
+      param.commit(groups[param.group]);
   optimizer.groups = std::move(groups);
   for (const auto &[tensor, source] : copies) {
     if (source)
@@ -163,7 +172,8 @@ void saveState(Optimizer &optimizer, const std::string &path) {
     params.emplace_back(std::move(description));
     if (!hasState(param))
       continue;
-    naming(param, [&] { param.complete(); });
+    naming(param, [&] { param.complete(optimizer.groups[param.group]); });
+    param.commit(optimizer.groups[param.group]);
     for (const Param::Need &need : param.getNeeds())
       tensors.push_back(&*need.binding->tensor);
   }
@@ -184,7 +194,8 @@ void saveState(Optimizer &optimizer, const std::string &path) {
   std::vector<std::byte> tile(size_t{1} << 20);
   for (const Tensor *tensor : tensors) {
     const int64_t size = getSize(tensor->dtype);
-    for (int64_t first = 0, count = 0; first < tensor->elements; first += count) {
+    for (int64_t first = 0, count = 0; first < tensor->elements;
+         first += count) {
       count = std::min(tensor->elements - first, std::ssize(tile) / size);
       cpu::gather(*tensor, first, count, tile.data());
       write(std::span(tile).first(count * size));
@@ -197,13 +208,14 @@ void saveState(Optimizer &optimizer, const std::string &path) {
 void restoreState(Optimizer &optimizer, const std::string &path) {
   const MappedFile file(path);
   try {
-    restore(optimizer, file.getBytes());
+    optimizer.transact([&] { restore(optimizer, file.getBytes()); });
   } catch (const Error &error) {
     throw Error(error.status, "cannot restore '", path, "': ", error.what());
   } catch (const std::bad_alloc &) {
     throw;
   } catch (const std::exception &error) {
-    refuse("cannot restore '", path, "': its header is malformed: ", error.what());
+    refuse("cannot restore '", path,
+           "': its header is malformed: ", error.what());
   }
 }
 

@@ -52,7 +52,8 @@ Tensor::Tensor(const fusestep_tensor &descriptor) {
     refuse("unknown type number ", static_cast<int>(descriptor.dtype));
   if (rank < 0 || rank > maxRank || (rank > 0 && !descriptor.shape))
     refuse("expected a shape of 0 to ", maxRank, " axes");
-  *this = Tensor(descriptor.dtype, Shape(descriptor.shape, descriptor.shape + rank));
+  *this = Tensor(descriptor.dtype,
+                 Shape(descriptor.shape, descriptor.shape + rank));
   if (!descriptor.strides || elements == 0)
     return;
   // The stride of an axis of length 1 means nothing, so it stays row-major.
@@ -60,7 +61,8 @@ Tensor::Tensor(const fusestep_tensor &descriptor) {
     const int64_t stride = descriptor.strides[axis];
     if (shape[axis] == 1 || strides[axis] == stride)
       continue;
-    if (stride > maxElements / shape[axis] || stride < -maxElements / shape[axis])
+    if (stride > maxElements / shape[axis] ||
+        stride < -maxElements / shape[axis])
       refuse("the stride ", stride, " is impossible");
     strides[axis] = stride;
     contiguous = false;

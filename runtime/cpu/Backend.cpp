@@ -3,13 +3,13 @@
 #include "runtime/core/Error.h"
 #include "runtime/cpu/Strided.h"
 
-#include <cfenv>
+#include "fusestep/float_modes.hpp"
 
 namespace fusestep::runtime::cpu {
 namespace {
 
 // Both are multiples of any block.
-static const int64_t chunkElements = getenv("CH") ? atoi(getenv("CH")) : int64_t{1} << 17;
+constexpr int64_t chunkElements = int64_t{1} << 17;
 constexpr int64_t tileElements = int64_t{1} << 12;
 
 constexpr int64_t tileBytes = tileElements * sizeof(float);
@@ -17,22 +17,6 @@ constexpr int64_t tileBytes = tileElements * sizeof(float);
 /// which a call costs some.
 constexpr int64_t packCost = int64_t{1} << 15;
 constexpr int64_t callCost = 256;
-
-/// Keeps results free of the rounding and flush-to-zero modes that the host has
-/// set, perhaps on only some of its threads.
-class DefaultFloatModes {
-public:
-  DefaultFloatModes() {
-    fegetmode(&saved);
-    fesetmode(FE_DFL_MODE);
-  }
-  DefaultFloatModes(const DefaultFloatModes &) = delete;
-  DefaultFloatModes &operator=(const DefaultFloatModes &) = delete;
-  ~DefaultFloatModes() { fesetmode(&saved); }
-
-private:
-  femode_t saved{};
-};
 
 /// The address of a buffer that belongs to no tensor.
 void *locateShared(const Job &job, const Plan::Buffer &buffer, float *scalars) {
@@ -44,14 +28,16 @@ void *locateShared(const Job &job, const Plan::Buffer &buffer, float *scalars) {
 }
 
 /// The units of a buffer's extent that `count` elements from `first` cover.
-std::pair<int64_t, int64_t> getUnits(const Plan &plan, const Plan::Buffer &buffer,
-                                     int64_t first, int64_t count) {
+std::pair<int64_t, int64_t> getUnits(const Plan &plan,
+                                     const Plan::Buffer &buffer, int64_t first,
+                                     int64_t count) {
   if (buffer.extent == Plan::Extent::Block)
     return {first / plan.block, (count + plan.block - 1) / plan.block};
   return {first, count};
 }
 
-/// Sweeps `count` elements from `first`, which fit a tile unless the job is flat.
+/// Sweeps `count` elements from `first`, which fit a tile unless the job is
+/// flat.
 void sweep(const Job &job, float *scalars, int64_t first, int64_t count,
            void **addresses, std::byte *tiles) {
   const Plan &plan = *job.plan;
@@ -77,17 +63,20 @@ void sweep(const Job &job, float *scalars, int64_t first, int64_t count,
       phase.kernel(addresses, count);
   for (size_t i = 0; !job.flat && i < plan.buffers.size(); ++i)
     if (plan.buffers[i].written && isStaged(i)) {
-      const auto [start, length] = getUnits(plan, plan.buffers[i], first, count);
+      const auto [start, length] =
+          getUnits(plan, plan.buffers[i], first, count);
       scatter(*job.tensors[i], start, length, tiles + (i * tileBytes));
     }
 }
 
 } // namespace
 
-void Backend::setThreads(int32_t count, fusestep_parallel lender, void *context) {
+void Backend::setThreads(int32_t count, fusestep_parallel lender,
+                         void *context) {
   constexpr int32_t maxThreads = 4096;
   if (count < 0 || count > maxThreads)
-    refuse("the number of threads must be from 0 to ", maxThreads, ", found ", count);
+    refuse("the number of threads must be from 0 to ", maxThreads, ", found ",
+           count);
   threads = count;
   lent = lender;
   lentContext = context;
@@ -125,7 +114,8 @@ void Backend::prepare(std::span<const Job> jobs) {
   entries.clear();
   float *free = scalars.data();
   for (const Job &job : jobs) {
-    // A scalar phase is a pure function, and neighbours mostly share its inputs.
+    // A scalar phase is a pure function, and neighbours mostly share its
+    // inputs.
     if (!entries.empty()) {
       const Job &last = *entries.back().job;
       if (last.plan == job.plan && last.hypers == job.hypers &&
@@ -161,8 +151,9 @@ void Backend::run() noexcept {
   // A weight that overlaps another waits for all that come before it.
   auto begin = entries.begin();
   while (begin != entries.end()) {
-    const auto end = std::find_if(begin + 1, entries.end(),
-                                  [](const Entry &e) { return e.job->exclusive; });
+    const auto end = std::find_if(begin + 1, entries.end(), [](const Entry &e) {
+      return e.job->exclusive;
+    });
     runTogether({begin, end});
     begin = end;
   }
@@ -173,7 +164,8 @@ void Backend::runTogether(std::span<const Entry> together) noexcept {
   nextTask = batch.front().firstTask;
   nextWorkspace = 0;
   const int64_t tasks = batch.back().lastTask - batch.front().firstTask + 1;
-  const auto wanted = static_cast<int32_t>(std::min(tasks, std::ssize(workspaces)));
+  const auto wanted =
+      static_cast<int32_t>(std::min(tasks, std::ssize(workspaces)));
   const auto task = [](void *self) { static_cast<Backend *>(self)->work(); };
   if (wanted == 1)
     work();
@@ -191,7 +183,8 @@ void Backend::work() noexcept {
   const DefaultFloatModes modes;
   auto cursor = batch.begin();
   for (int64_t task = 0; (task = nextTask++) <= batch.back().lastTask;) {
-    cursor = std::ranges::lower_bound(cursor, batch.end(), task, {}, &Entry::lastTask);
+    cursor = std::ranges::lower_bound(cursor, batch.end(), task, {},
+                                      &Entry::lastTask);
     for (auto entry = cursor; entry != batch.end() && entry->firstTask <= task;
          ++entry) {
       const Job &job = *entry->job;

@@ -18,7 +18,7 @@ void clear(void *memory, size_t bytes) {
   // A sweep crosses a small page in a fraction of a microsecond, and would
   // spend much of its time on page-table walks. The advice may go unheeded.
   void *pages = memory;
-  if (size_t room = bytes; !getenv("NOHUGE") && std::align(hugePage, hugePage, pages, room))
+  if (size_t room = bytes; std::align(hugePage, hugePage, pages, room))
     madvise(pages, room / hugePage * hugePage, MADV_HUGEPAGE);
   if (bytes > 0)
     std::memset(memory, 0, bytes);

@@ -52,7 +52,8 @@ void forEachRun(const Tensor &tensor, int64_t first, int64_t count,
       offset += rest % tensor.shape[axis] * tensor.strides[axis];
       rest /= tensor.shape[axis];
     }
-    visit(Run<std::byte>{tensor.data + (offset * size), tensor.strides.back() * size},
+    visit(Run<std::byte>{tensor.data + (offset * size),
+                         tensor.strides.back() * size},
           done, length);
   }
 }
@@ -76,9 +77,10 @@ void scatter(const Tensor &to, int64_t first, int64_t count,
 
 void fillZero(const Tensor &tensor) {
   static constexpr std::array<std::byte, 8> zero{};
-  forEachRun(tensor, 0, tensor.elements, [&](auto run, int64_t, int64_t length) {
-    copy(run, {zero.data(), 0}, length, getSize(tensor.dtype));
-  });
+  forEachRun(tensor, 0, tensor.elements,
+             [&](auto run, int64_t, int64_t length) {
+               copy(run, {zero.data(), 0}, length, getSize(tensor.dtype));
+             });
 }
 
 } // namespace fusestep::runtime::cpu

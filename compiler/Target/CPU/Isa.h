@@ -11,8 +11,7 @@
 namespace fusestep::cpu {
 
 struct Isa {
-  /// The instruction that reads a table held in registers.
-  enum class Permute : uint8_t { None, Avx2, Avx512, Neon };
+  enum class Family : uint8_t { Generic, Avx2, Avx512, Neon };
 
   llvm::StringLiteral name;
   /// f32 lanes in a register.
@@ -20,16 +19,19 @@ struct Isa {
   /// Registers' worth of elements in one trip of a main loop. Independent
   /// chains hide the latency of division and of permutes.
   unsigned interleave;
-  Permute permute;
+  Family family;
   /// The entries that one permute can choose from.
   unsigned tableLength;
+  /// How far ahead of a sweep each buffer is fetched. Hardware prefetchers stop
+  /// at page boundaries, and lose track while a block is encoded.
+  int64_t prefetchElements;
 };
 
 inline constexpr auto isas = std::to_array<Isa>({
-    {"avx512", 16, 2, Isa::Permute::Avx512, 16},
-    {"avx2", 8, 2, Isa::Permute::Avx2, 8},
-    {"neon", 4, 4, Isa::Permute::Neon, 8},
-    {"generic", 4, 1, Isa::Permute::None, 1},
+    {"avx512", 16, 2, Isa::Family::Avx512, 16, 512},
+    {"avx2", 8, 4, Isa::Family::Avx2, 8, 128},
+    {"neon", 4, 4, Isa::Family::Neon, 8, 256},
+    {"generic", 4, 2, Isa::Family::Generic, 1, 128},
 });
 
 /// Null for an unknown name.

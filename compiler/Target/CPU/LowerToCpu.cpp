@@ -4,6 +4,7 @@
 #include "compiler/Passes.h"
 #include "compiler/Target/CPU/Stages.h"
 #include "compiler/Target/CPU/VectorBuilder.h"
+#include "dialect/IR/Extents.h"
 
 #include "mlir/IR/IRMapping.h"
 
@@ -22,9 +23,11 @@ namespace {
 
 constexpr int64_t cacheLineBytes = 64;
 
-/// How far ahead of a sweep each buffer is fetched. Hardware prefetchers stop
-/// at page boundaries, and lose track while a block is encoded.
-static const int64_t prefetchElements = getenv("PF") ? atoi(getenv("PF")) : 512;
+bool holdsOnlyBFloat(PlanOp plan) {
+  return llvm::all_of(plan.getOps<BufferOp>(), [](BufferOp buffer) {
+    return isUniform(buffer.getExtent()) || buffer.getStoredType().isBF16();
+  });
+}
 
 class KernelEmitter {
 public:
@@ -46,8 +49,8 @@ public:
           scalars.address(kernel.getArgument(0), pointer, index(position)));
     const auto block = static_cast<int64_t>(plan.getBlock().value_or(0));
     for (const Value value : stages.carried)
-      bases[value] = LLVM::AllocaOp::create(
-          b, pointer, getCarriedType(value), index(block), cacheLineBytes);
+      bases[value] = LLVM::AllocaOp::create(b, pointer, getCarriedType(value),
+                                            index(block), cacheLineBytes);
 
     status = arith::ConstantIntOp::create(b, 0, 32);
     for (Operation *op : stages.uniform)
@@ -62,7 +65,9 @@ public:
   }
 
 private:
-  Value index(int64_t value) { return arith::ConstantIntOp::create(b, value, 64); }
+  Value index(int64_t value) {
+    return arith::ConstantIntOp::create(b, value, 64);
+  }
   Value index(size_t value) { return index(static_cast<int64_t>(value)); }
   Value index(int value) { return index(int64_t{value}); }
 
@@ -75,8 +80,9 @@ private:
   SmallVector<Value>
   loop(Value begin, Value end, int64_t step, ValueRange initial,
        function_ref<SmallVector<Value>(Value, ValueRange)> body) {
-    auto op = scf::ForOp::create(b, begin, end, index(step), initial,
-                                 [](OpBuilder &, Location, Value, ValueRange) {});
+    auto op =
+        scf::ForOp::create(b, begin, end, index(step), initial,
+                           [](OpBuilder &, Location, Value, ValueRange) {});
     const OpBuilder::InsertionGuard guard(b);
     b.setInsertionPointToStart(op.getBody());
     scf::YieldOp::create(b, body(op.getInductionVar(), op.getRegionIterArgs()));
@@ -106,45 +112,57 @@ private:
     for (ReduceOp reduce : stage.reductions)
       partials.push_back(getIdentity(native, reduce.getKind()));
 
-    const unsigned width = isa.lanes * (getenv("IL") ? atoi(getenv("IL")) : isa.interleave);
-    const Value whole = arith::AndIOp::create(b, length, index(-int64_t{width}));
-    partials = loop(index(0), whole, width, partials, [&](Value i, ValueRange in) {
-      if (&stage == &stages.stages.front())
-        emitPrefetches(arith::AddIOp::create(b, start, i), width);
-      VectorBuilder vectors(b, isa, width);
-      return emitTrip(stage, vectors, start, i, in);
-    });
-    partials = loop(whole, length, isa.lanes, partials, [&](Value i, ValueRange in) {
-      VectorBuilder vectors(b, isa, isa.lanes,
-                            maskFirst(arith::SubIOp::create(b, length, i)));
-      return emitTrip(stage, vectors, start, i, in);
-    });
+    const unsigned width = isa.lanes * isa.interleave;
+    const Value whole =
+        arith::AndIOp::create(b, length, index(-int64_t{width}));
+    partials =
+        loop(index(0), whole, width, partials, [&](Value i, ValueRange in) {
+          emitPrefetches(stage, arith::AddIOp::create(b, start, i), width);
+          VectorBuilder vectors(b, isa, width);
+          if (holdsOnlyBFloat(plan))
+            vectors.assumeOnlyBFloat();
+          return emitTrip(stage, vectors, start, i, in);
+        });
+    partials =
+        loop(whole, length, isa.lanes, partials, [&](Value i, ValueRange in) {
+          VectorBuilder vectors(b, isa, isa.lanes,
+                                maskFirst(arith::SubIOp::create(b, length, i)));
+          return emitTrip(stage, vectors, start, i, in);
+        });
 
     for (auto [reduce, partial] : llvm::zip_equal(stage.reductions, partials))
-      values.map(reduce->getResult(0), finish(ReduceOp(reduce).getKind(), partial));
+      values.map(reduce->getResult(0),
+                 finish(ReduceOp(reduce).getKind(), partial));
   }
 
   Value maskFirst(Value count) {
     VectorBuilder native(b, isa, isa.lanes);
-    const auto lanes = llvm::to_vector(llvm::seq(static_cast<int32_t>(isa.lanes)));
-    const Value numbers = arith::ConstantOp::create(b, b.getI32VectorAttr(lanes));
+    const auto lanes =
+        llvm::to_vector(llvm::seq(static_cast<int32_t>(isa.lanes)));
+    const Value numbers =
+        arith::ConstantOp::create(b, b.getI32VectorAttr(lanes));
     const Value limit = arith::TruncIOp::create(b, b.getI32Type(), count);
     return arith::CmpIOp::create(b, arith::CmpIPredicate::slt, numbers,
                                  native.broadcast(limit));
   }
 
-  void emitPrefetches(Value position, int64_t width) {
-    if (!prefetchElements) return;
+  void emitPrefetches(const Stage &stage, Value position, int64_t width) {
+    // The loops take turns, so that memory is kept busy through all of them.
+    const auto loops =
+        llvm::to_vector(llvm::make_pointer_range(llvm::make_filter_range(
+            stages.stages, [](const Stage &s) { return !s.loop.empty(); })));
+    size_t turn = 0;
     for (BufferOp buffer : plan.getOps<BufferOp>()) {
-      if (buffer.getExtent() != Extent::Element || buffer->use_empty())
+      if (buffer.getExtent() != Extent::Element || buffer->use_empty() ||
+          loops[turn++ % loops.size()] != &stage)
         continue;
       const int64_t perLine = cacheLineBytes / buffer.getStoredBytes();
       for (int64_t offset = 0; offset < width; offset += perLine) {
-        const Value ahead =
-            arith::AddIOp::create(b, position, index(prefetchElements + offset));
+        const Value ahead = arith::AddIOp::create(
+            b, position, index(isa.prefetchElements + offset));
         LLVM::Prefetch::create(
             b, scalars.address(bases[buffer], buffer.getStoredType(), ahead),
-            /*rw=*/0, /*hint=*/getenv("HINT") ? atoi(getenv("HINT")) : 3, /*cache=*/1);
+            /*rw=*/0, /*hint=*/3, /*cache=*/1);
       }
     }
   }
@@ -173,7 +191,8 @@ private:
     for (auto [op, partial] : llvm::zip_equal(stage.reductions, results)) {
       ReduceOp reduce = op;
       for (const Value part : vectors.split(get(reduce.getInput())))
-        partial = vectors.orElse(combine(reduce.getKind(), partial, part), partial);
+        partial =
+            vectors.orElse(combine(reduce.getKind(), partial, part), partial);
     }
     return results;
   }
@@ -205,9 +224,11 @@ private:
   Value combine(Reduction kind, Value partial, Value next) {
     if (kind == Reduction::Sum)
       return arith::AddFOp::create(b, partial, next);
-    const Value better = arith::CmpFOp::create(
-        b, kind == Reduction::Max ? arith::CmpFPredicate::OGT : arith::CmpFPredicate::OLT,
-        next, partial);
+    const Value better = arith::CmpFOp::create(b,
+                                               kind == Reduction::Max
+                                                   ? arith::CmpFPredicate::OGT
+                                                   : arith::CmpFPredicate::OLT,
+                                               next, partial);
     return arith::SelectOp::create(b, better, next, partial);
   }
 
@@ -217,8 +238,9 @@ private:
     for (int64_t half = lanes / 2; half > 0; half /= 2) {
       const auto swapped = llvm::map_to_vector(
           llvm::seq(lanes), [&](int64_t lane) { return lane ^ half; });
-      partial = combine(kind, partial,
-                        vector::ShuffleOp::create(b, partial, partial, swapped));
+      partial =
+          combine(kind, partial,
+                  vector::ShuffleOp::create(b, partial, partial, swapped));
     }
     return vector::ExtractOp::create(b, partial, 0);
   }

@@ -80,7 +80,8 @@ Expected<Machine> Machine::create(StringRef arch) {
   if (!processor)
     return processor.takeError();
   std::string error;
-  const Target *backEnd = TargetRegistry::lookupTarget(processor->triple, error);
+  const Target *backEnd =
+      TargetRegistry::lookupTarget(processor->triple, error);
   if (!backEnd)
     return createStringError(error);
 
@@ -102,8 +103,8 @@ const Isa &Machine::getIsa() const {
 }
 
 std::string Machine::getIdentity() const {
-  return join_items(' ', target->getTargetTriple().str(), target->getTargetCPU(),
-                    target->getTargetFeatureString());
+  return join_items(' ', target->getTargetTriple().str(),
+                    target->getTargetCPU(), target->getTargetFeatureString());
 }
 
 /// The kernels arrive vectorized and interleaved. These few passes leave the

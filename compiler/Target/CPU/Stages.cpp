@@ -6,37 +6,109 @@ using namespace mlir;
 using namespace fusestep::optim;
 
 namespace fusestep::cpu {
+namespace {
+
+using Extents = DenseMap<Operation *, Extent>;
+using Round = SmallVector<Operation *>;
+
+auto getElementOperands(Operation *op, const Extents &extents) {
+  return llvm::make_filter_range(op->getOperands(), [&](Value operand) {
+    return extents.lookup(operand.getDefiningOp()) == Extent::Element;
+  });
+}
+
+/// Groups operations by the number of reductions that must finish before them.
+SmallVector<Round> findRounds(ArrayRef<Operation *> ops,
+                              const Extents &extents) {
+  DenseMap<Operation *, unsigned> rounds;
+  // The first round that can use a value, or touch a buffer again.
+  DenseMap<Value, unsigned> ready;
+  for (Operation *op : ops) {
+    unsigned &round = rounds[op];
+    for (const Value operand : op->getOperands())
+      round = std::max(round, ready.lookup(operand));
+    auto store = dyn_cast<StoreOp>(op);
+    ready[store ? Value(store.getBuffer()) : op->getResult(0)] =
+        round + (isa<ReduceOp>(op) ? 1 : 0);
+  }
+
+  // What only a later round uses can wait, if its operands go there anyway.
+  const auto isUsedIn = [&](Value value, unsigned round) {
+    return llvm::any_of(value.getUsers(),
+                        [&](Operation *user) { return rounds[user] == round; });
+  };
+  for (Operation *op : llvm::reverse(ops)) {
+    if (!isPure(op) || isa<ReduceOp>(op) || op->use_empty())
+      continue;
+    unsigned first = UINT_MAX;
+    for (Operation *user : op->getUsers())
+      first = std::min(first, rounds[user]);
+    if (llvm::all_of(getElementOperands(op, extents),
+                     [&](Value operand) { return isUsedIn(operand, first); }) &&
+        extents.at(op) == Extent::Element)
+      rounds[op] = first;
+  }
+
+  SmallVector<Round> grouped;
+  for (Operation *op : ops) {
+    grouped.resize(std::max<size_t>(grouped.size(), rounds[op] + 1));
+    grouped[rounds[op]].push_back(op);
+  }
+  return grouped;
+}
+
+/// For each operation that depends on just one element value from outside the
+/// round, or on one load, that value. In the first round stores are left out,
+/// so that none overtakes a load.
+DenseMap<Operation *, Value> findSources(const Round &round, bool first,
+                                         const Extents &extents) {
+  DenseMap<Operation *, Value> sources;
+  for (Operation *op : round) {
+    SetVector<Value> found;
+    if (isa<LoadOp>(op))
+      found.insert(op->getResult(0));
+    for (const Value operand : getElementOperands(op, extents))
+      found.insert(sources.lookup_or(operand.getDefiningOp(), operand));
+    const bool alone = found.size() == 1 && !(first && isa<StoreOp>(op));
+    sources[op] = alone ? found.front() : Value();
+  }
+  return sources;
+}
+
+} // namespace
 
 Stages::Stages(PhaseOp phase) {
-  const DenseMap<Operation *, Extent> extents = inferExtents(*phase.getBody());
-  // The first stage that can use a value, or touch a buffer again.
-  DenseMap<Value, unsigned> ready;
+  const Extents extents = inferExtents(*phase.getBody());
+  SmallVector<Operation *> varying;
+  for (Operation &op : *phase.getBody())
+    (isUniform(extents.at(&op)) ? uniform : varying).push_back(&op);
 
-  for (Operation &op : *phase.getBody()) {
-    const Extent extent = extents.at(&op);
-    if (isUniform(extent)) {
-      uniform.push_back(&op);
-      continue;
-    }
-    unsigned index = 0;
-    for (const Value operand : op.getOperands())
-      index = std::max(index, ready.lookup(operand));
-    for (const Value operand : op.getOperands())
-      if (extents.lookup(operand.getDefiningOp()) == Extent::Element &&
-          ready.lookup(operand) < index)
-        carried.insert(operand);
+  DenseMap<Operation *, size_t> stageOf;
+  for (const Round &round : findRounds(varying, extents)) {
+    const size_t begin = stages.size();
+    const auto sources = findSources(round, begin == 0, extents);
+    // Each source that meets a table has a loop, and all else shares the last.
+    DenseMap<Value, size_t> own;
+    if (phase.getParentOp().getBlock())
+      for (Operation *op : round)
+        if (isa<LookupOp>(op) && extents.at(op) == Extent::Element &&
+            sources.at(op))
+          own.try_emplace(sources.at(op), begin + own.size());
+    stages.resize(begin + own.size() + 1);
 
-    if (index >= stages.size())
-      stages.resize(index + 1);
-    Stage &stage = stages[index];
-    if (auto reduce = dyn_cast<ReduceOp>(op)) {
-      stage.reductions.push_back(reduce);
-      ++index;
-    } else {
-      (extent == Extent::Element ? stage.loop : stage.once).push_back(&op);
+    for (Operation *op : round) {
+      const size_t index = own.lookup_or(sources.at(op), stages.size() - 1);
+      stageOf[op] = index;
+      if (auto reduce = dyn_cast<ReduceOp>(op))
+        stages[index].reductions.push_back(reduce);
+      else if (extents.at(op) == Extent::Element)
+        stages[index].loop.push_back(op);
+      else
+        stages[begin].once.push_back(op);
+      for (const Value operand : getElementOperands(op, extents))
+        if (stageOf.at(operand.getDefiningOp()) != index)
+          carried.insert(operand);
     }
-    auto store = dyn_cast<StoreOp>(op);
-    ready[store ? Value(store.getBuffer()) : op.getResult(0)] = index;
   }
 }
 

@@ -1,4 +1,4 @@
-// Orders the work on one block round its reductions.
+// Arranges a sweep as a series of loops over one block.
 
 #ifndef FUSESTEP_COMPILER_TARGET_CPU_STAGES_H
 #define FUSESTEP_COMPILER_TARGET_CPU_STAGES_H
@@ -7,17 +7,20 @@
 
 namespace fusestep::cpu {
 
-/// A reduction's result is known only after a loop over the whole block, so
-/// what uses it belongs to a later stage, with a loop of its own.
 struct Stage {
   /// Runs once for the block, before the loop.
   llvm::SmallVector<mlir::Operation *> once;
   /// Runs for each element.
   llvm::SmallVector<mlir::Operation *> loop;
-  /// Gathered by the loop, for the next stage.
+  /// Gathered by the loop, for later stages.
   llvm::SmallVector<optim::ReduceOp> reductions;
 };
 
+/// A reduction's result is known only after a loop over the whole block, so
+/// what uses it needs a later loop. Decoding or encoding one state by tables
+/// also gets a loop of its own: its tables then stay in registers, and its
+/// short chain of instructions lets the processor overlap more trips. Without
+/// blocks there is one stage.
 struct Stages {
   explicit Stages(optim::PhaseOp phase);
 

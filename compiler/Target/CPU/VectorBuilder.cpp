@@ -13,12 +13,15 @@ namespace {
 /// few CPUs have bf16.
 Type getCarrier(Type stored) {
   if (stored.isBF16() || stored.isUnsignedInteger())
-    return IntegerType::get(stored.getContext(), stored.getIntOrFloatBitWidth());
+    return IntegerType::get(stored.getContext(),
+                            stored.getIntOrFloatBitWidth());
   return stored;
 }
 
 /// A buffer is aligned only to its element.
-unsigned getAlignment(Type stored) { return stored.getIntOrFloatBitWidth() / 8; }
+unsigned getAlignment(Type stored) {
+  return stored.getIntOrFloatBitWidth() / 8;
+}
 
 int64_t getLength(Value vector) {
   return cast<VectorType>(vector.getType()).getNumElements();
@@ -49,7 +52,28 @@ Value VectorBuilder::address(Value base, Type stored, Value index) {
                              ValueRange(index));
 }
 
+Value VectorBuilder::loadPairs(Value address) {
+  VectorBuilder half(b, isa, lanes / 2);
+  const Value pairs = LLVM::LoadOp::create(
+      b, half.widen(b.getI32Type()), address, getAlignment(b.getBF16Type()));
+  const Value even = arith::ShLIOp::create(b, pairs, half.integer(16));
+  const Value odd = arith::AndIOp::create(b, pairs, half.integer(-0x10000));
+  return arith::BitcastOp::create(b, widen(b.getF32Type()),
+                                  concatenate({even, odd}));
+}
+
+Value VectorBuilder::packPairs(Value rounded) {
+  VectorBuilder half(b, isa, lanes / 2);
+  Value even = slice(rounded, 0, half.lanes);
+  Value odd = slice(rounded, half.lanes, half.lanes);
+  even = arith::ShRUIOp::create(b, even, half.integer(16));
+  odd = arith::AndIOp::create(b, odd, half.integer(-0x10000));
+  return arith::OrIOp::create(b, even, odd);
+}
+
 Value VectorBuilder::load(Value address, Type stored) {
+  if (onlyBFloat)
+    return loadPairs(address);
   const Type type = widen(getCarrier(stored));
   Value value;
   if (mask)
@@ -73,7 +97,7 @@ Value VectorBuilder::load(Value address, Type stored) {
   return arith::BitcastOp::create(b, widen(b.getF32Type()), value);
 }
 
-/// The bits of the nearest bf16, ties to even, in the low half of an i32. The
+/// The bits of the nearest bf16, ties to even, in the high half of an i32. The
 /// conversion instruction of AVX-512 would flush subnormals.
 Value VectorBuilder::roundToBFloat(Value value) {
   const Value bits = arith::BitcastOp::create(b, widen(b.getI32Type()), value);
@@ -81,24 +105,48 @@ Value VectorBuilder::roundToBFloat(Value value) {
   const Value odd = arith::AndIOp::create(b, high, integer(1));
   Value rounded = arith::AddIOp::create(b, bits, integer(0x7FFF));
   rounded = arith::AddIOp::create(b, rounded, odd);
+  if (onlyBFloat)
+    return rounded;
   // Rounding could carry a NaN's payload into its exponent. All ones is a NaN
   // too, and costs one `or` with the comparison's own result.
   const Value isNan =
       arith::CmpFOp::create(b, arith::CmpFPredicate::UNO, value, value);
-  rounded = arith::SelectOp::create(b, isNan, integer(-1), rounded);
-  return arith::ShRUIOp::create(b, rounded, integer(16));
+  return arith::SelectOp::create(b, isNan, integer(-1), rounded);
+}
+
+Value VectorBuilder::saturateToBytes(Value value) {
+  const Type bytes = widen(b.getI8Type());
+  if (isa.family != Isa::Family::Avx2 || lanes != 4 * isa.lanes) {
+    value = arith::MaxSIOp::create(b, value, integer(0));
+    value = arith::MinSIOp::create(b, value, integer(UINT8_MAX));
+    return arith::TruncIOp::create(b, bytes, value);
+  }
+  // AVX2 packs within each half of a register. LLVM would put the order right
+  // after each of the three packs; once is enough.
+  const SmallVector<Value> parts = split(value);
+  const auto words = VectorType::get(2 * isa.lanes, b.getI16Type());
+  const Value low = call("llvm.x86.avx2.packssdw", words, {parts[0], parts[1]});
+  const Value high =
+      call("llvm.x86.avx2.packssdw", words, {parts[2], parts[3]});
+  value = vector::BitCastOp::create(
+      b, cast<VectorType>(parts[0].getType()),
+      call("llvm.x86.avx2.packuswb", bytes, {low, high}));
+  return vector::ShuffleOp::create(b, value, value,
+                                   ArrayRef<int64_t>{0, 4, 1, 5, 2, 6, 3, 7});
 }
 
 void VectorBuilder::store(Value value, Value address, Type stored) {
   const Type type = widen(getCarrier(stored));
   if (stored.isF16()) {
     value = arith::TruncFOp::create(b, type, value);
+  } else if (onlyBFloat) {
+    value = packPairs(roundToBFloat(value));
   } else if (stored.isBF16()) {
-    value = arith::TruncIOp::create(b, type, roundToBFloat(value));
-  } else if (stored.isUnsignedInteger(8)) {
-    value = arith::MaxSIOp::create(b, value, integer(0));
-    value = arith::MinSIOp::create(b, value, integer(UINT8_MAX));
+    value = roundToBFloat(value);
+    value = arith::ShRUIOp::create(b, value, integer(16));
     value = arith::TruncIOp::create(b, type, value);
+  } else if (stored.isUnsignedInteger(8)) {
+    value = saturateToBytes(value);
   }
   if (mask)
     LLVM::MaskedStoreOp::create(b, value, address, mask, getAlignment(stored));
@@ -106,14 +154,21 @@ void VectorBuilder::store(Value value, Value address, Type stored) {
     LLVM::StoreOp::create(b, value, address, getAlignment(stored));
 }
 
+Value VectorBuilder::call(StringRef intrinsic, Type result, ValueRange args) {
+  return LLVM::CallIntrinsicOp::create(b, result, b.getStringAttr(intrinsic),
+                                       args)
+      .getResult(0);
+}
+
+Value VectorBuilder::slice(Value vector, int64_t first, int64_t length) {
+  return b.createOrFold<vector::ShuffleOp>(
+      vector, vector, llvm::to_vector(llvm::seq(first, first + length)));
+}
+
 SmallVector<Value> VectorBuilder::split(Value vector) {
-  if (lanes == isa.lanes)
-    return {vector};
   SmallVector<Value> parts;
   for (int64_t first = 0; first < lanes; first += isa.lanes)
-    parts.push_back(vector::ShuffleOp::create(
-        b, vector, vector,
-        llvm::to_vector(llvm::seq<int64_t>(first, first + isa.lanes))));
+    parts.push_back(slice(vector, first, isa.lanes));
   return parts;
 }
 
@@ -136,16 +191,13 @@ Value VectorBuilder::permute(Value index, ArrayRef<double> table) {
   const auto entries = [&](unsigned first) -> Value {
     SmallVector<float> values;
     for (unsigned lane = 0; lane < isa.lanes; ++lane)
-      values.push_back(static_cast<float>(table[(first + lane) % table.size()]));
+      values.push_back(
+          static_cast<float>(table[(first + lane) % table.size()]));
     return arith::ConstantOp::create(b, b.getF32VectorAttr(values));
   };
-  const auto call = [&](StringRef name, Type result, ValueRange args) {
-    return LLVM::CallIntrinsicOp::create(b, result, b.getStringAttr(name), args)
-        .getResult(0);
-  };
-  if (isa.permute == Isa::Permute::Avx2)
+  if (isa.family == Isa::Family::Avx2)
     return call("llvm.x86.avx2.permps", type, {entries(0), index});
-  if (isa.permute == Isa::Permute::Avx512)
+  if (isa.family == Isa::Family::Avx512)
     return call("llvm.x86.avx512.permvar.sf.512", type, {entries(0), index});
 
   // NEON permutes bytes: entry i is bytes 4i to 4i + 3 of two registers.

@@ -17,6 +17,12 @@ public:
                 unsigned lanes, mlir::Value mask = {})
       : b(builder), isa(isa), lanes(lanes), mask(mask) {}
 
+  /// For a sweep whose elements are all bf16 in memory, and whose lanes may
+  /// come in any order. The first half of a vector then holds the even elements
+  /// and the second the odd, so that neither widening nor narrowing shuffles.
+  /// Its NaNs have no low bits either, and need no care in rounding.
+  void assumeOnlyBFloat() { onlyBFloat = true; }
+
   [[nodiscard]] mlir::Type widen(mlir::Type element) const;
   /// Spreads a scalar over the lanes; a vector passes through.
   mlir::Value broadcast(mlir::Value value);
@@ -41,6 +47,12 @@ public:
 private:
   mlir::Value integer(int64_t value);
   mlir::Value roundToBFloat(mlir::Value value);
+  mlir::Value loadPairs(mlir::Value address);
+  mlir::Value packPairs(mlir::Value rounded);
+  mlir::Value saturateToBytes(mlir::Value value);
+  mlir::Value call(llvm::StringRef intrinsic, mlir::Type result,
+                   mlir::ValueRange args);
+  mlir::Value slice(mlir::Value vector, int64_t first, int64_t length);
   mlir::Value concatenate(llvm::ArrayRef<mlir::Value> parts);
   mlir::Value permute(mlir::Value index, llvm::ArrayRef<double> table);
 
@@ -48,6 +60,7 @@ private:
   const Isa &isa;
   unsigned lanes;
   mlir::Value mask;
+  bool onlyBFloat = false;
 };
 
 } // namespace fusestep::cpu

@@ -95,9 +95,9 @@ fusestep_set_state_format(fusestep_optimizer *optimizer, size_t group,
 
 /* Parameters and their buffers */
 
-/* Adds a weight of type f32, bf16 or f16; if NULL, bind it later. `name`, unless
- * NULL, appears in messages. Parameters are numbered from 0 across all groups; `param`, unless
- * NULL, receives the number. */
+/* Adds a weight of type f32, bf16 or f16; if NULL, bind it later. `name`,
+ * unless NULL, appears in messages. Parameters are numbered from 0 across all
+ * groups; `param`, unless NULL, receives the number. */
 FUSESTEP_API fusestep_status fusestep_add_param(fusestep_optimizer *optimizer,
                                                 size_t group, const char *name,
                                                 const fusestep_tensor *weight,

@@ -88,7 +88,8 @@ public:
     return group;
   }
 
-  void setHyper(size_t group, const char *name, std::span<const double> values) {
+  void setHyper(size_t group, const char *name,
+                std::span<const double> values) {
     check(fusestep_set_hyper(get(), group, name, values.data(), values.size()));
   }
   void setHyper(size_t group, const char *name,
@@ -109,7 +110,8 @@ public:
     check(fusestep_set_state_format(get(), group, state, format));
   }
 
-  size_t addParam(size_t group, const Tensor &weight, const char *name = nullptr) {
+  size_t addParam(size_t group, const Tensor &weight,
+                  const char *name = nullptr) {
     const fusestep_tensor tensor = weight.describe();
     size_t param = 0;
     check(fusestep_add_param(get(), group, name, &tensor, &param));
@@ -139,7 +141,9 @@ public:
   void prepare() { check(fusestep_prepare(get())); }
   void step() { check(fusestep_step(get())); }
 
-  void save(const std::string &path) { check(fusestep_save(get(), path.c_str())); }
+  void save(const std::string &path) {
+    check(fusestep_save(get(), path.c_str()));
+  }
   void restore(const std::string &path) {
     check(fusestep_restore(get(), path.c_str()));
   }

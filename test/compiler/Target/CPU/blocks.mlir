@@ -25,7 +25,8 @@
 // CHECK:         llvm.getelementptr %[[STACK]][
 // CHECK-NEXT:    llvm.load
 // CHECK-NOT:     llvm.load
-// CHECK:         llvm.store %{{.+}} : vector<{{[0-9]+}}xi8>
+// CHECK:         "llvm.x86.avx2.packuswb"
+// CHECK:         llvm.store
 // CHECK:       scf.for
 // CHECK-NOT:     llvm.getelementptr %[[IN]][
 // CHECK:         llvm.intr.masked.store %{{.+}} : vector<8xi8>

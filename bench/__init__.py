@@ -1,0 +1,1 @@
+"""Benchmarks of fusestep's optimizers beside their peers. Run `python -m bench --help`."""

@@ -1,0 +1,43 @@
+"""The rows of the benchmark. Each steps GPT-2 small's shapes in f32 unless it says otherwise."""
+
+from dataclasses import dataclass
+
+from bench.methods import AgainstPeer, AgainstStream, FirstStep, InTraining, Method
+from bench.peers import (
+    BNB_ADAMW_8BIT,
+    BNB_ADEMAMIX,
+    BNB_ADEMAMIX_8BIT,
+    DEEPSPEED,
+    TORCH_COMPILE,
+    TORCH_FUSED,
+)
+from bench.workloads import GPT2_BF16, LORA, TINY
+from fusestep.optim import AdamW, AdamW8bit, AdEMAMix, AdEMAMix8bit, CPUAdam
+
+
+@dataclass(frozen=True)
+class Case:
+    """A row. Its targets are ratios of the peer's time to ours."""
+
+    name: str
+    method: Method
+    must: float | None = None
+    goal: float | None = None
+
+
+CASES = (
+    Case("adamw", AgainstPeer(AdamW, TORCH_FUSED), must=1.0, goal=1.2),
+    Case("cpuadam", AgainstPeer(CPUAdam, DEEPSPEED), must=1.2, goal=1.8),
+    Case("adamw-stream", AgainstStream(AdamW), must=0.9, goal=0.97),
+    Case("ademamix-stream", AgainstStream(AdEMAMix), must=0.9, goal=0.97),
+    Case("adamw-bf16", AgainstPeer(AdamW, TORCH_FUSED, GPT2_BF16), must=1.5, goal=2),
+    Case("ademamix", AgainstPeer(AdEMAMix, BNB_ADEMAMIX), must=15, goal=30),
+    Case("ademamix-compile", AgainstPeer(AdEMAMix, TORCH_COMPILE)),
+    Case("adamw8bit", AgainstPeer(AdamW8bit, BNB_ADAMW_8BIT), must=30, goal=60),
+    Case("adamw8bit-torch", AgainstPeer(AdamW8bit, TORCH_FUSED), must=0.75, goal=1.25),
+    Case("ademamix8bit", AgainstPeer(AdEMAMix8bit, BNB_ADEMAMIX_8BIT), must=40, goal=80),
+    Case("adamw-lora", AgainstPeer(AdamW, TORCH_FUSED, LORA), must=2.5, goal=4),
+    Case("adamw-tiny", AgainstPeer(AdamW, TORCH_FUSED, TINY), must=5, goal=12),
+    Case("first-step", FirstStep(), must=30, goal=100),
+    Case("adamw-training", InTraining(AdamW, TORCH_FUSED)),
+)

@@ -1,0 +1,152 @@
+"""The ways to measure a row.
+
+Rivals in one process step the very same weights and gradients, so neither has luckier pages.
+"""
+
+import statistics
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from torch import Tensor
+from torch.optim import Optimizer
+
+from bench.first_step import cold_trial
+from bench.peers import TORCH_COMPILE, TORCH_FUSED, Peer
+from bench.stream import Stream, Tuning
+from bench.timing import speedup, take_turns, timed, warm_up
+from bench.training import TrainingLoop
+from bench.workloads import GPT2, OptimizerFactory, Workload, gradient
+
+
+@dataclass(frozen=True)
+class StreamCheck:
+    """The stream stands for the physical limit only if no loop of torch's moves bytes faster."""
+
+    tuning: Tuning
+    gigabytes_per_second: float
+    over_fused_adamw: float
+    over_add: float
+
+    @property
+    def valid(self) -> bool:
+        return min(self.over_fused_adamw, self.over_add) >= 1
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """Both sides' seconds in each round, and what else was seen on the way."""
+
+    ours: list[float]
+    peer: list[float]
+    state_bytes_per_element: float | None = None
+    stream: StreamCheck | None = None
+
+    @property
+    def ratio(self) -> float:
+        return speedup(self.ours, self.peer)
+
+
+class Method(Protocol):
+    @property
+    def against(self) -> str: ...
+
+    def measure(self, rounds: int | None) -> Measurement: ...
+
+
+@dataclass(frozen=True)
+class AgainstPeer:
+    """Steps on fixed random gradients."""
+
+    ours: OptimizerFactory
+    peer: Peer
+    workload: Workload = GPT2
+
+    @property
+    def against(self) -> str:
+        return self.peer.label
+
+    def measure(self, rounds: int | None) -> Measurement:
+        params = self.workload.parameters()
+        optimizer = self.ours(params)
+        trials = [timed(optimizer.step), timed(self.peer.create(params).step)]
+        warm_up(trials)
+        ours, peer = take_turns(trials, rounds)
+        return Measurement(ours, peer, _state_bytes_per_element(optimizer, params))
+
+
+@dataclass(frozen=True)
+class AgainstStream:
+    """Steps beside a bare pass over the same buffers, and the two loops that vouch for it."""
+
+    ours: OptimizerFactory
+    against = "the stream"
+
+    def measure(self, rounds: int | None) -> Measurement:
+        params = GPT2.parameters()
+        optimizer, fused = self.ours(params), TORCH_FUSED.create(params)
+
+        @torch.no_grad()
+        def add() -> None:
+            for param in params:
+                param.add_(gradient(param), alpha=0)
+
+        trials = [timed(optimizer.step), timed(fused.step), timed(add)]
+        warm_up(trials)
+        stream = Stream(params, [_state(optimizer, param) for param in params])
+        tuning = stream.tune()
+        trials.insert(1, timed(lambda: stream.run(tuning)))
+        ours, bare, fused_seconds, add_seconds = take_turns(trials, rounds)
+
+        def bandwidth_over(seconds: list[float], passes: int) -> float:
+            their_bytes = passes * sum(param.nbytes for param in params)
+            return speedup(bare, seconds) * stream.bytes_moved / their_bytes
+
+        check = StreamCheck(
+            tuning,
+            gigabytes_per_second=stream.bytes_moved / statistics.median(bare) / 1e9,
+            over_fused_adamw=bandwidth_over(fused_seconds, passes=7),  # Four read, three written.
+            over_add=bandwidth_over(add_seconds, passes=3),  # Two read, one written.
+        )
+        return Measurement(ours, bare, _state_bytes_per_element(optimizer, params), check)
+
+
+@dataclass(frozen=True)
+class InTraining:
+    """Steps between the forward and backward passes of a real model."""
+
+    ours: OptimizerFactory
+    peer: Peer
+
+    @property
+    def against(self) -> str:
+        return self.peer.label
+
+    def measure(self, rounds: int | None) -> Measurement:
+        loop = TrainingLoop()
+        params = loop.parameters()
+        optimizer = self.ours(params)
+        trials = [loop.trial(optimizer), loop.trial(self.peer.create(params))]
+        warm_up(trials)
+        ours, peer = take_turns(trials, rounds)
+        return Measurement(ours, peer, _state_bytes_per_element(optimizer, params))
+
+
+class FirstStep:
+    """Import, construction and one step, with nothing cached."""
+
+    against = TORCH_COMPILE.label
+
+    def measure(self, rounds: int | None) -> Measurement:
+        ours, peer = take_turns([cold_trial("ours"), cold_trial("peer")], rounds)
+        return Measurement(ours, peer)
+
+
+def _state(optimizer: Optimizer, param: Tensor) -> list[Tensor]:
+    entries = optimizer.state[param].items()
+    return [value for key, value in entries if key != "step" and isinstance(value, Tensor)]
+
+
+def _state_bytes_per_element(optimizer: Optimizer, params: list[Tensor]) -> float:
+    total = sum(tensor.nbytes for param in params for tensor in _state(optimizer, param))
+    return total / sum(param.numel() for param in params)

@@ -1,0 +1,133 @@
+"""Writes results as a Markdown table and as JSON, a row at a time."""
+
+import json
+import platform
+from collections.abc import Sequence
+from dataclasses import asdict
+from importlib import metadata
+from pathlib import Path
+from statistics import median
+
+import torch
+
+from bench.cases import Case
+from bench.methods import Measurement, StreamCheck
+
+PACKAGES = ("fusestep", "torch", "bitsandbytes", "deepspeed")
+FIGURES = ("Ours, ms", "Peer, ms", "Ratio", "Must", "Goal", "Met", "State, B/element")
+
+
+class Report:
+    def __init__(self, cases: Sequence[Case], json_path: Path | None) -> None:
+        self._json_path = json_path
+        self._cpu = _cpu_name()
+        self._threads = torch.get_num_threads()
+        self._versions = {"python": platform.python_version()} | {p: _version(p) for p in PACKAGES}
+        self._rows: list[dict[str, object]] = []
+        self._notes: list[str] = []
+        self._widths = [
+            max(len("Case"), *(len(case.name) for case in cases)),
+            max(len("Against"), *(len(case.method.against) for case in cases)),
+            *(max(len(title), 7) for title in FIGURES),
+        ]
+
+    def begin(self) -> None:
+        self._save()
+        print(f"- CPU: {self._cpu}")
+        print(f"- Threads: {self._threads}")
+        print(f"- Versions: {', '.join(' '.join(item) for item in self._versions.items())}\n")
+        self._print_row("Case", "Against", *FIGURES)
+        name, against, *figures = ("-" * width for width in self._widths)
+        self._print_row(name, against, *(rule[1:] + ":" for rule in figures))
+
+    def add(self, case: Case, result: Measurement) -> None:
+        ours_ms, peer_ms = 1e3 * median(result.ours), 1e3 * median(result.peer)
+        state, met = result.state_bytes_per_element, _verdict(case, result)
+        self._print_row(
+            case.name,
+            case.method.against,
+            _milliseconds(ours_ms),
+            _milliseconds(peer_ms),
+            f"{result.ratio:.2f}x",
+            "" if case.must is None else f"{case.must:g}x",
+            "" if case.goal is None else f"{case.goal:g}x",
+            met or "",
+            "" if state is None else f"{state:.3f}",
+        )
+        if result.stream:
+            self._notes.append(f"{case.name}: {_describe(result.stream)}")
+        self._record(
+            case,
+            ours_ms=ours_ms,
+            peer_ms=peer_ms,
+            ratio=result.ratio,
+            met=met,
+            state_bytes_per_element=state,
+            stream=result.stream and asdict(result.stream) | {"valid": result.stream.valid},
+            seconds_by_round={"ours": result.ours, "peer": result.peer},
+        )
+
+    def skip(self, case: Case, reason: str) -> None:
+        self._print_row(case.name, case.method.against, "", "", "", "", "", "skipped", "")
+        self._notes.append(f"{case.name}: {reason}.")
+        self._record(case, skipped=reason)
+
+    def end(self) -> None:
+        print("\nTimes are medians. A ratio is the median over rounds of the peer's time to ours.")
+        if self._notes:
+            print("", *(f"- {note}" for note in self._notes), sep="\n")
+
+    def _print_row(self, *cells: str) -> None:
+        padded = (
+            cell.ljust(width) if column < 2 else cell.rjust(width)
+            for column, (cell, width) in enumerate(zip(cells, self._widths, strict=True))
+        )
+        print(f"| {' | '.join(padded)} |", flush=True)
+
+    def _record(self, case: Case, **fields: object) -> None:
+        targets = {"must": case.must, "goal": case.goal}
+        self._rows.append({"name": case.name, "against": case.method.against, **targets, **fields})
+        self._save()
+
+    def _save(self) -> None:
+        if self._json_path:
+            machine = {"cpu": self._cpu, "threads": self._threads, "versions": self._versions}
+            self._json_path.write_text(json.dumps(machine | {"rows": self._rows}, indent=2) + "\n")
+
+
+def _verdict(case: Case, result: Measurement) -> str | None:
+    """The highest target reached."""
+    if case.must is None:
+        return None
+    if result.stream and not result.stream.valid:
+        return "invalid"
+    if case.goal is not None and result.ratio >= case.goal:
+        return "goal"
+    return "must" if result.ratio >= case.must else "NO"
+
+
+def _describe(check: StreamCheck) -> str:
+    return (
+        f"the stream is {'valid' if check.valid else 'INVALID'}. It moved "
+        f"{check.gigabytes_per_second:.1f} GB/s: {check.over_fused_adamw:.2f}x the rate of "
+        f"torch's fused AdamW and {check.over_add:.2f}x that of `Tensor.add_` ({check.tuning})."
+    )
+
+
+def _milliseconds(value: float) -> str:
+    decimals = 0 if value >= 100 else 1 if value >= 10 else 2 if value >= 1 else 3
+    return f"{value:,.{decimals}f}"
+
+
+def _version(package: str) -> str:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return "unknown"
+
+
+def _cpu_name() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
+    models = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return f"{next(models, platform.machine())} ({torch.backends.cpu.get_cpu_capability()})"

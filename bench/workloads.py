@@ -1,0 +1,52 @@
+"""Lists of parameters, with random gradients, for an optimizer to step."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+Shape = tuple[int, ...]
+OptimizerFactory = Callable[[list[Tensor]], torch.optim.Optimizer]
+
+
+@dataclass(frozen=True)
+class Workload:
+    shapes: Sequence[Shape]
+    dtype: torch.dtype = torch.float32
+
+    def parameters(self) -> list[Tensor]:
+        generator = torch.Generator().manual_seed(0)
+
+        def draw(shape: Shape, std: float) -> Tensor:
+            return torch.empty(shape).normal_(std=std, generator=generator).to(self.dtype)
+
+        params: list[Tensor] = []
+        for shape in self.shapes:
+            param = torch.nn.Parameter(draw(shape, std=0.02))
+            param.grad = draw(shape, std=0.01)
+            params.append(param)
+        return params
+
+
+def gradient(param: Tensor) -> Tensor:
+    assert param.grad is not None
+    return param.grad
+
+
+def _gpt2_small_shapes() -> list[Shape]:
+    vocabulary, context, width, layers = 50257, 1024, 768, 12
+
+    def linear(inputs: int, outputs: int) -> list[Shape]:
+        return [(inputs, outputs), (outputs,)]
+
+    norm: list[Shape] = [(width,), (width,)]
+    attention = norm + linear(width, 3 * width) + linear(width, width)
+    feed_forward = norm + linear(width, 4 * width) + linear(4 * width, width)
+    return [(vocabulary, width), (context, width), *(attention + feed_forward) * layers, *norm]
+
+
+GPT2 = Workload(_gpt2_small_shapes())
+GPT2_BF16 = Workload(GPT2.shapes, torch.bfloat16)
+LORA = Workload([(8, 768), (768, 8)] * 256)
+TINY = Workload([(256,)] * 1000)

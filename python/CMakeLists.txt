@@ -1,0 +1,18 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+
+# The package is put together in the build tree, from links to its sources.
+set(package ${PROJECT_BINARY_DIR}/python/fusestep)
+file(MAKE_DIRECTORY ${package})
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/fusestep
+  fusestep/*.py fusestep/*.pyi fusestep/py.typed fusestep/optim)
+foreach(source IN LISTS sources)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/fusestep/${source} ${package}/${source} SYMBOLIC)
+endforeach()
+
+Python_add_library(fusestep_python MODULE
+  native/Binder.cpp native/Module.cpp native/TensorReader.cpp native/TorchThreads.cpp)
+target_compile_definitions(fusestep_python PRIVATE Py_LIMITED_API=0x030A0000)
+target_include_directories(fusestep_python PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(fusestep_python PRIVATE fusestep::compiler ${CMAKE_DL_LIBS})
+set_target_properties(fusestep_python PROPERTIES
+  OUTPUT_NAME _native SUFFIX .abi3.so LIBRARY_OUTPUT_DIRECTORY ${package})

@@ -1,0 +1,56 @@
+"""A rule that the compiler has read, and what its spec declares."""
+
+from __future__ import annotations
+
+import functools
+import json
+import math
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from fusestep import _native
+
+
+@dataclass(frozen=True)
+class State:
+    name: str
+    nonnegative: bool
+    precise: bool
+
+
+class Rule:
+    def __init__(self, source: str) -> None:
+        self.handle = _native.read_rule(os.fsencode(source))
+        self.source = os.path.abspath(source) if os.path.isfile(source) else source
+        signature = json.loads(_native.signature(self.handle))
+        self.name: str = signature["name"]
+        self.title: str = signature["title"]
+        self.hypers: dict[str, tuple[float | None, ...]] = {
+            hyper["name"]: tuple(map(_parse_default, hyper["defaults"]))
+            for hyper in signature["hypers"]
+        }
+        self.options: dict[str, bool] = {o["name"]: o["default"] for o in signature["options"]}
+        self.states = [State(**state) for state in signature["states"]]
+        self.quantized_formats = [f["name"] for f in signature["formats"] if f["quantized"]]
+
+    def defaults(self) -> dict[str, Any]:
+        """The hyperparameters and then the options, as a parameter group holds them."""
+        hypers = {name: v if len(v) > 1 else v[0] for name, v in self.hypers.items()}
+        return hypers | self.options
+
+    def __deepcopy__(self, memo: dict[int, object]) -> Rule:
+        return self
+
+    def __reduce__(self) -> tuple[type[Rule], tuple[str]]:
+        return Rule, (self.source,)
+
+
+@functools.cache
+def shipped(name: str) -> Rule:
+    return Rule(name)
+
+
+def _parse_default(text: str) -> float | None:
+    value = float(text)
+    return None if math.isnan(value) else value

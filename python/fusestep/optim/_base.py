@@ -1,0 +1,157 @@
+"""The `torch.optim.Optimizer` that every class here derives from."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, ClassVar, overload
+
+import torch
+
+from fusestep._rule import Rule, shipped
+from fusestep.optim import _checkpoint, _settings, _state
+from fusestep.optim._engine import Engine, Entry
+from fusestep.optim._settings import Group
+
+Params = Iterable[torch.Tensor] | Iterable[Group] | Iterable[tuple[str, torch.Tensor]]
+Closure = Callable[[], float]
+
+
+class FusedOptimizer(torch.optim.Optimizer):
+    """A subclass names a spec and gives its constructor a signature."""
+
+    _spec: ClassVar[str | Rule]
+    _engine: Engine | None = None
+
+    def __init__(self, params: Params, settings: Group, common: Group) -> None:
+        for name in common:
+            if name not in _settings.STORAGE_DEFAULTS | _settings.FIXED:
+                raise TypeError(f"{type(self).__name__} got an unexpected keyword '{name}'")
+        _settings.refuse_unsupported(common)
+        storage = {k: common.get(k, default) for k, default in _settings.STORAGE_DEFAULTS.items()}
+        super().__init__(params, settings | storage | _checkpoint.stamp(self._rule))
+        self._check([self.defaults | {"params": []}])
+        self._engine = self._check(self.param_groups)
+
+    @property
+    def _rule(self) -> Rule:
+        return shipped(self._spec) if isinstance(self._spec, str) else self._spec
+
+    # What a subclass may change.
+
+    def _translate(self, group: Group) -> Group:
+        """The group in the spec's terms."""
+        return group
+
+    def _default_format(self, group: Group) -> str:
+        return "f32"
+
+    def _provide(self, engine: Engine, index: int) -> Entry:
+        """Make or convert a parameter's state, to suit its group's settings."""
+        slot = engine.slots[index]
+        state_format = self.param_groups[slot.group].get("state_format")
+        fitted = _state.fit(engine, index, self.state.get(slot.tensor, {}), state_format)
+        entry: Entry = self.state.setdefault(slot.tensor, {})
+        entry.clear()
+        entry.update(fitted)
+        return entry
+
+    def _upgrade(self, checkpoint: dict[str, Any]) -> dict[str, Any]:
+        """Another library's checkpoint, with whatever that leaves out."""
+        return checkpoint
+
+    # The engine.
+
+    def _configure(self, engine: Engine, groups: Sequence[Group]) -> None:
+        for index, group in enumerate(groups):
+            engine.configure(index, self._translate(group), self._default_format(group))
+
+    def _check(self, groups: Sequence[Group]) -> Engine:
+        engine = Engine(self._rule, groups)
+        self._configure(engine, groups)
+        engine.prepare()
+        return engine
+
+    def _current_engine(self) -> Engine:
+        if self._engine is None or not self._engine.mirrors(self.param_groups):
+            self._engine = Engine(self._rule, self.param_groups)
+        self._configure(self._engine, self.param_groups)
+        return self._engine
+
+    @torch.compiler.disable
+    def _step(
+        self, closure: Closure | None, copies: list[torch.Tensor] | None = None
+    ) -> float | None:
+        loss = None
+        if closure is not None:
+            with torch.enable_grad():
+                loss = closure()
+        self._current_engine().step(self.state, self._provide, copies)
+        return loss
+
+    # The interface of torch.optim.
+
+    @overload
+    def step(self, closure: None = None) -> None: ...
+    @overload
+    def step(self, closure: Closure) -> float: ...
+    def step(self, closure: Closure | None = None) -> float | None:
+        """Update every parameter that has a gradient, after calling `closure` if there is one."""
+        return self._step(closure)
+
+    def add_param_group(self, param_group: Group) -> None:
+        """Add a group. If its settings are refused, the optimizer stays as it was."""
+        super().add_param_group(param_group)
+        if self._engine is None:
+            return
+        try:
+            self._engine = self._check(self.param_groups)
+        except Exception:
+            self.param_groups.pop()
+            raise
+
+    def state_dict(self) -> dict[str, Any]:
+        """The state and the groups' settings, by reference as in `torch.optim`."""
+        # An option set since the last step may need more state, and loading will expect it.
+        # Settings that cannot be stepped must not prevent a save.
+        with contextlib.suppress(ValueError, NotImplementedError):
+            engine = self._current_engine()
+            for index, slot in enumerate(engine.slots):
+                if entry := self.state.get(slot.tensor):
+                    engine.bind_weight(index)
+                    if not engine.layout(index).keys() <= entry.keys():
+                        self._provide(engine, index)
+        return super().state_dict()
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Load a copy of a checkpoint. If it is refused, the optimizer stays as it was.
+
+        State is converted if this optimizer was given a `state_format`, and otherwise keeps the
+        checkpoint's.
+        """
+        loaded: dict[Any, Entry] = {}
+
+        # The base class would cast state to each weight's type, so the state goes round it: out
+        # after the user's last hook before loading, and back before their first hook after.
+        def take_out(_: torch.optim.Optimizer, checkpoint: dict[str, Any]) -> dict[str, Any]:
+            if not {"state", "param_groups"} <= checkpoint.keys():
+                raise ValueError(
+                    f"expected the keys 'state' and 'param_groups', found {list(checkpoint)}"
+                )
+            if _checkpoint.is_foreign(checkpoint):
+                checkpoint = self._upgrade(checkpoint)
+            groups = _checkpoint.merge_groups(
+                self._rule, self.param_groups, checkpoint["param_groups"]
+            )
+            loaded.update(_checkpoint.read_state(self._check(groups), groups, checkpoint))
+            numbered = [group | {"params": list(range(len(group["params"])))} for group in groups]
+            return {"state": {}, "param_groups": numbered}
+
+        def put_back(_: torch.optim.Optimizer) -> None:
+            self.state.update(loaded)
+
+        with (
+            self.register_load_state_dict_pre_hook(take_out),
+            self.register_load_state_dict_post_hook(put_back, prepend=True),
+        ):
+            super().load_state_dict(state_dict)

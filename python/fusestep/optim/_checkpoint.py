@@ -1,0 +1,96 @@
+"""Checks a `state_dict` against an optimizer, and makes the groups and state to load from it."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+
+from fusestep._rule import Rule
+from fusestep.optim import _state
+from fusestep.optim._engine import Engine, Entry
+from fusestep.optim._settings import STORAGE_DEFAULTS, Group
+
+VERSION = 1
+
+
+def stamp(rule: Rule) -> Group:
+    """Kept in each group, since distributed checkpointing drops other top-level keys."""
+    return {"fusestep_rule": rule.name, "fusestep_version": VERSION}
+
+
+def is_foreign(checkpoint: Mapping[str, Any]) -> bool:
+    return all("fusestep_rule" not in group for group in checkpoint["param_groups"])
+
+
+def merge_groups(rule: Rule, groups: Sequence[Group], saved: Sequence[Group]) -> list[Group]:
+    """The saved settings over the present ones, except for a state format that was asked for."""
+    if len(saved) != len(groups):
+        raise ValueError(
+            f"the checkpoint has {len(saved)} parameter group(s), and the optimizer {len(groups)}"
+        )
+    merged = []
+    for number, (group, other) in enumerate(zip(groups, saved, strict=True)):
+        _check_group(rule, number, group, other)
+        kept = ["params", *(STORAGE_DEFAULTS if group.get("state_format") is not None else ())]
+        merged.append(group | copy.deepcopy(other) | {key: group[key] for key in kept})
+    return merged
+
+
+def _check_group(rule: Rule, number: int, group: Group, saved: Group) -> None:
+    version = saved.get("fusestep_version", VERSION)
+    if version != VERSION:
+        raise ValueError(
+            f"the checkpoint has format version {version}; this fusestep reads version {VERSION}"
+        )
+    if saved.get("fusestep_rule", rule.name) != rule.name:
+        raise ValueError(
+            f"group {number} of the checkpoint is of the rule '{saved['fusestep_rule']}', "
+            f"and the optimizer's is '{rule.name}'"
+        )
+    if len(saved["params"]) != len(group["params"]):
+        raise ValueError(
+            f"group {number} has {len(saved['params'])} parameter(s) in the checkpoint, "
+            f"and {len(group['params'])} in the optimizer"
+        )
+
+
+def read_state(
+    engine: Engine, groups: Sequence[Group], checkpoint: Mapping[str, Any]
+) -> dict[Any, Entry]:
+    """Copies of the saved state, by parameter, in the formats that `groups` ask for."""
+    saved_groups = checkpoint["param_groups"]
+    keys = [key for group in saved_groups for key in group["params"]]
+    known = set(keys)
+    state = {k: copy.deepcopy(v) for k, v in checkpoint["state"].items() if k not in known}
+    for index, (slot, key) in enumerate(zip(engine.slots, keys, strict=True)):
+        entry = checkpoint["state"].get(key)
+        if not entry or slot.tensor in state:
+            continue
+        engine.bind_weight(index)
+        _check_keys(engine, index, entry)
+        state[slot.tensor] = _state.fit(
+            engine,
+            index,
+            {name: _copy(value, slot.tensor) for name, value in entry.items()},
+            groups[slot.group].get("state_format"),
+            saved_groups[slot.group].get("state_format"),
+        )
+    return state
+
+
+def _check_keys(engine: Engine, index: int, entry: Entry) -> None:
+    """Scales are left to the format, which may differ from the checkpoint's."""
+    layout = engine.layout(index)
+    for name in ["step", *(state.name for state in engine.rule.states)]:
+        if name in layout and entry.get(name) is None:
+            raise ValueError(
+                f"{engine.slots[index].label}: the state '{name}' is missing; "
+                f"the checkpoint has {list(entry)}"
+            )
+
+
+def _copy(value: object, weight: torch.Tensor) -> object:
+    if isinstance(value, torch.Tensor):
+        return value.detach().to(weight.device, copy=True)
+    return copy.deepcopy(value)

@@ -1,0 +1,204 @@
+// The functions of fusestep._native; _native.pyi describes them.
+
+#include "python/native/Binder.h"
+
+#include "fusestep/abi.h"
+#include "fusestep/compiler.hpp"
+
+#include <array>
+
+namespace fusestep::python {
+namespace {
+
+template <typename T> Object wrap(std::unique_ptr<T> value) {
+  const auto destroy = [](PyObject *capsule) {
+    delete static_cast<T *>(PyCapsule_GetPointer(capsule, typeid(T).name()));
+  };
+  Object capsule = own(PyCapsule_New(value.get(), typeid(T).name(), destroy));
+  std::ignore = value.release();
+  return capsule;
+}
+
+// Conversions of arguments, chosen by a function's parameter types.
+
+template <typename T> T convert(PyObject *object) {
+  using Value = std::remove_cvref_t<T>;
+  if constexpr (std::is_same_v<T, PyObject *>) {
+    return object;
+  } else if constexpr (std::is_reference_v<T>) {
+    void *pointer = PyCapsule_GetPointer(object, typeid(Value).name());
+    if (!pointer)
+      throw PythonError();
+    return *static_cast<Value *>(pointer);
+  } else {
+    T value{};
+    if constexpr (std::is_integral_v<T>)
+      value = static_cast<T>(PyLong_AsLongLong(object));
+    else if (object != Py_None)
+      value = PyUnicode_AsUTF8AndSize(object, nullptr);
+    checkPython();
+    return value;
+  }
+}
+
+template <typename Result, typename... Args>
+Object call(Result (*function)(Args...), std::span<PyObject *const> args) {
+  if (args.size() != sizeof...(Args))
+    throw Error(FUSESTEP_INVALID, "wrong number of arguments");
+  return [&]<size_t... Index>(std::index_sequence<Index...>) {
+    if constexpr (std::is_void_v<Result>) {
+      function(convert<Args>(args[Index])...);
+      return share(Py_None);
+    } else {
+      return function(convert<Args>(args[Index])...);
+    }
+  }(std::index_sequence_for<Args...>());
+}
+
+void raise(const Error &error) {
+  const Object errors(PyImport_ImportModule("fusestep._errors"));
+  if (!errors)
+    return;
+  const Object exception(PyObject_CallMethod(errors.get(), "from_status", "iy",
+                                             error.status(), error.what()));
+  if (exception)
+    PyErr_SetObject(reinterpret_cast<PyObject *>(Py_TYPE(exception.get())),
+                    exception.get());
+}
+
+template <auto Function>
+PyObject *guarded(PyObject * /*module*/, PyObject *const *args,
+                  Py_ssize_t count) {
+  try {
+    return call(Function, {args, static_cast<size_t>(count)}).release();
+  } catch (const PythonError &) {
+    return nullptr;
+  } catch (const Error &error) {
+    raise(error);
+  } catch (const std::bad_alloc &) {
+    PyErr_NoMemory();
+  } catch (const std::exception &error) {
+    PyErr_SetString(PyExc_RuntimeError, error.what());
+  }
+  return nullptr;
+}
+
+template <auto Function> PyMethodDef define(const char *name) {
+  return {name,
+          reinterpret_cast<PyCFunction>(
+              reinterpret_cast<void *>(guarded<Function>)),
+          METH_FASTCALL, nullptr};
+}
+
+Object readRule(PyObject *path) {
+  const char *bytes = PyBytes_AsString(path);
+  checkPython();
+  return wrap(std::make_unique<Rule>(loadRule(bytes)));
+}
+
+Object getSignature(const Rule &rule) {
+  return own(PyUnicode_FromString(fusestep_rule_signature(rule.get())));
+}
+
+Object create(const Rule &rule, PyObject *plainTypes) {
+  return wrap(std::make_unique<Binder>(rule, plainTypes));
+}
+
+void addGroup(Binder &binder) { binder.optimizer.addGroup(); }
+
+void addParam(Binder &binder, size_t group, PyObject *tensor,
+              const char *name) {
+  binder.addParam(group, tensor, name);
+}
+
+void setHyper(Binder &binder, size_t group, const char *name, PyObject *list) {
+  std::vector<double> values;
+  for (Py_ssize_t i = 0; i < PyList_Size(list); ++i)
+    values.push_back(PyFloat_AsDouble(PyList_GetItem(list, i)));
+  checkPython();
+  binder.optimizer.setHyper(group, name, values);
+}
+
+void setOption(Binder &binder, size_t group, const char *name, int64_t value) {
+  binder.optimizer.setOption(group, name, value);
+}
+
+void setFormat(Binder &binder, size_t group, const char *state,
+               const char *format) {
+  binder.optimizer.setStateFormat(group, format, state);
+}
+
+void bindWeight(Binder &binder, size_t index, PyObject *host) {
+  binder.bindWeight(index, host);
+}
+
+Object getLayout(Binder &binder, size_t index) {
+  Object list = own(PyList_New(0));
+  for (const auto &[name, tensor] : binder.optimizer.stateLayout(index)) {
+    const Object shape = own(PyTuple_New(tensor.rank));
+    for (int32_t axis = 0; axis < tensor.rank; ++axis)
+      PyTuple_SetItem(shape.get(), axis,
+                      own(PyLong_FromLongLong(tensor.shape[axis])).release());
+    PyList_Append(
+        list.get(),
+        own(Py_BuildValue("siO", name, tensor.dtype, shape.get())).get());
+  }
+  checkPython();
+  return list;
+}
+
+void prepare(Binder &binder) { binder.optimizer.prepare(); }
+
+Object step(Binder &binder, PyObject *host, PyObject *state, PyObject *copies,
+            int32_t threads) {
+  return binder.step(host, state, copies, threads);
+}
+
+Object areIdentical(PyObject *list, PyObject *other) {
+  bool same = PyList_Check(list) && PyList_Size(list) == PyList_Size(other);
+  for (Py_ssize_t i = 0; same && i < PyList_Size(list); ++i)
+    same = PyList_GetItem(list, i) == PyList_GetItem(other, i);
+  checkPython();
+  return share(same ? Py_True : Py_False);
+}
+
+void clear(PyObject *address, size_t bytes) {
+  void *memory = PyLong_AsVoidPtr(address);
+  checkPython();
+  const WithoutGil unlocked;
+  fusestep_clear_state(memory, bytes);
+}
+
+} // namespace
+} // namespace fusestep::python
+
+PyMODINIT_FUNC PyInit__native() { // NOLINT(bugprone-reserved-identifier)
+  using namespace fusestep::python;
+  static auto methods = std::to_array<PyMethodDef>({
+      define<readRule>("read_rule"),
+      define<getSignature>("signature"),
+      define<create>("create"),
+      define<addGroup>("add_group"),
+      define<addParam>("add_param"),
+      define<setHyper>("set_hyper"),
+      define<setOption>("set_option"),
+      define<setFormat>("set_format"),
+      define<bindWeight>("bind_weight"),
+      define<getLayout>("layout"),
+      define<prepare>("prepare"),
+      define<step>("step"),
+      define<areIdentical>("are_identical"),
+      define<clear>("clear"),
+      {},
+  });
+  static PyModuleDef module = {PyModuleDef_HEAD_INIT,
+                               "fusestep._native",
+                               nullptr,
+                               -1,
+                               methods.data(),
+                               nullptr,
+                               nullptr,
+                               nullptr,
+                               nullptr};
+  return PyModule_Create(&module);
+}

@@ -1,0 +1,1 @@
+"""References, the table of rules and the checks that the tests share."""

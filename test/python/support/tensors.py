@@ -1,0 +1,60 @@
+"""Repeatable weights and gradients, on the device under test."""
+
+from pathlib import Path
+
+import torch
+
+DEVICE = torch.device("cpu")
+DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16, "f16": torch.float16}
+
+# A short last block, a vector tail and a tensor shorter than any vector.
+SHAPES = [(9, 31), (70,), (3,)]
+
+# Second moments must fall as well as rise, or amsgrad would change nothing.
+_GRADIENT_SCALES = [1.0, 0.1, 0.3, 2.0, 0.05]
+
+
+def load_data(name):
+    return torch.load(Path(__file__).parents[1] / "data" / f"{name}.pt", weights_only=True)
+
+
+def exact(tensor):
+    """An f64 copy on the host, where the references work."""
+    return tensor.detach().to("cpu", torch.float64, copy=True)
+
+
+def noise(shape, seed):
+    generator = torch.Generator().manual_seed(seed)
+    return torch.randn(shape, generator=generator, dtype=torch.float32).to(DEVICE)
+
+
+def parameter(values, dtype=torch.float32):
+    return torch.nn.Parameter(torch.as_tensor(values).detach().to(DEVICE, dtype, copy=True))
+
+
+def weights(shapes=SHAPES, dtype=torch.float32):
+    """Small enough that a step shows in bf16, and clear of zero so that decay does."""
+    draws = [noise(shape, seed) for seed, shape in enumerate(shapes)]
+    return [parameter(0.1 * draw + 0.05 * draw.sign(), dtype) for draw in draws]
+
+
+def gradient(shape, step, index=0):
+    return noise(shape, 1000 * (step + 1) + index) * _GRADIENT_SCALES[step % len(_GRADIENT_SCALES)]
+
+
+def parameters_of(optimizer):
+    return [param for group in optimizer.param_groups for param in group["params"]]
+
+
+def set_gradients(params, step=0):
+    for index, param in enumerate(params):
+        if param.requires_grad:
+            param.grad = gradient(param.shape, step, index).to(param.dtype)
+
+
+def train(optimizer, steps, start=0):
+    """Step on gradients that depend only on the step and the parameter's position."""
+    for step in range(start, start + steps):
+        set_gradients(parameters_of(optimizer), step)
+        optimizer.step()
+    return optimizer

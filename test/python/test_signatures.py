@@ -1,0 +1,79 @@
+"""A call written for the original class means the same here."""
+
+import inspect
+
+import pytest
+import torch
+
+import fusestep.optim
+from support.checks import checked_training
+from support.storage import formats_of
+from support.table import CLASSES, Row
+from support.tensors import train, weights
+
+
+def deepspeed_cpu_adam(
+    model_params,
+    lr=1e-3,
+    bias_correction=True,
+    betas=(0.9, 0.999),
+    eps=1e-8,
+    weight_decay=0,
+    amsgrad=False,
+    adamw_mode=True,
+    fp32_optimizer_states=True,
+):
+    """The signature of DeepSpeedCPUAdam, spelled out because DeepSpeed is slow to import."""
+
+
+def original_parameters(row):
+    if row.class_name == "CPUAdam":
+        original = deepspeed_cpu_adam
+    else:
+        original = row.torch_class or getattr(
+            pytest.importorskip("bitsandbytes.optim"), row.class_name
+        )
+    return inspect.signature(original).parameters
+
+
+def own_parameters(row):
+    return inspect.signature(getattr(fusestep.optim, row.class_name)).parameters
+
+
+def positional(parameters):
+    return [p.name for p in parameters.values() if p.kind is p.POSITIONAL_OR_KEYWORD]
+
+
+@pytest.fixture(params=CLASSES, ids=lambda row: row.class_name)
+def row(request):
+    return request.param
+
+
+def test_positional_arguments_keep_their_order(row):
+    assert positional(own_parameters(row)) == positional(original_parameters(row))
+
+
+def test_every_argument_keeps_its_default(row):
+    want = {name: p.default for name, p in original_parameters(row).items()}
+    got = {name: p.default for name, p in own_parameters(row).items() if name in want}
+    assert got == want
+
+
+def test_the_defaults_reach_the_kernel(row):
+    original = original_parameters(row)
+    defaults = {name: original[name].default for name in row.settings}
+    optimizer = getattr(fusestep.optim, row.class_name)(weights())
+    checked_training(optimizer, Row(row.class_name, row.reference, defaults), steps=3)
+
+
+def test_is_a_torch_optimizer_under_its_own_name(row):
+    optimizer = row.build(weights())
+    assert isinstance(optimizer, torch.optim.Optimizer)
+    assert repr(optimizer).startswith(row.class_name)
+
+
+def test_takes_the_common_keywords(row):
+    small, large = weights([(9,), (10,)])
+    optimizer = train(row.build([small, large], state_format="dynamic8", min_8bit_size=10), 1)
+    assert set(formats_of(optimizer.state[small]).values()) == {"f32"}
+    assert set(formats_of(optimizer.state[large]).values()) == {"dynamic8"}

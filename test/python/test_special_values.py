@@ -1,0 +1,69 @@
+"""Gradients that are zero, tiny or not finite."""
+
+import math
+
+import pytest
+import torch
+
+from support.checks import assert_identical, checked_step, snapshot
+from support.dynamic8 import BLOCK
+from support.storage import decode_state, formats_of
+from support.tensors import DTYPES, gradient, weights
+
+DEAD = {"all": slice(None), "one block": slice(BLOCK, 2 * BLOCK), "one element": 300}
+
+
+def with_small_eps(row):
+    return row.setting(eps=1e-8) if "eps" in row.settings else row
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dead", DEAD.values(), ids=DEAD)
+def test_zero_gradients_leave_their_weights_in_place(stored_rule, dead, dtype):
+    # 1e-8 is zero in f16, so f16 arithmetic would divide zero by zero.
+    row = with_small_eps(stored_rule).setting(weight_decay=0)
+    [param] = weights([(3 * BLOCK,)], DTYPES[dtype])
+    start = param.detach().clone()
+    optimizer = row.build([param])
+    for step in range(3):
+        param.grad = gradient(param.shape, step).to(param.dtype)
+        param.grad[dead] = 0
+        checked_step(optimizer, row)
+    assert_identical(param.detach()[dead], start[dead])
+    for moment in decode_state(optimizer.state[param]).values():
+        assert (moment[dead] == 0).all()
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("bad", [math.nan, math.inf, -math.inf])
+def test_a_non_finite_gradient_harms_only_its_own_weight(stored_rule, bad, dtype):
+    row, victim = stored_rule.setting(weight_decay=0), 300
+    results = []
+    for value in (bad, 0.0):
+        [param] = weights([(3 * BLOCK,)], DTYPES[dtype])
+        param.grad = gradient(param.shape, 0).to(param.dtype)
+        param.grad[victim] = value
+        optimizer = row.build([param])
+        optimizer.step()
+        results += snapshot(optimizer)
+    got, want = results
+
+    assert not got["weight"][victim].isfinite()
+    for name, fmt in formats_of(got).items():
+        if fmt != "dynamic8":
+            got[name][victim] = want[name][victim]
+    assert_identical(got, want)
+
+
+def test_f16_weights_with_small_gradients_train_as_with_f32_state(rule):
+    # The square of such a gradient, times 1 - beta2, is below the least f16.
+    row = with_small_eps(rule).setting(weight_decay=0)
+    results = []
+    for storage in ({}, {"state_format": "f32"}):
+        [param] = weights([(300,)], torch.float16)
+        optimizer = row.build([param], **storage)
+        for step in range(5):
+            param.grad = (1e-3 * gradient(param.shape, step)).half()
+            checked_step(optimizer, row)
+        results.append(snapshot(optimizer))
+    assert_identical(*results)

@@ -1,0 +1,91 @@
+"""A checkpoint that does not fit is refused, and the optimizer is as it was."""
+
+import copy
+
+import pytest
+
+from support.checks import checked_training, refused
+from support.storage import formats_of
+from support.table import ADAM, ADEMAMIX
+from support.tensors import train, weights
+
+# The fault is always in the last parameter, after others that could have been loaded.
+SHAPES = [(70,), (3,), (9, 31)]
+CULPRIT = "parameter 1 of group 1"
+
+
+def build(row, shapes=SHAPES, **keywords):
+    first, *rest = weights(shapes)
+    return row.build([{"params": [first]}, {"params": rest}], **keywords)
+
+
+def checkpoint_of(row, shapes=SHAPES):
+    """Differs from the optimizer under test in state and settings, so a partial load shows."""
+    return copy.deepcopy(train(build(row, shapes, lr=0.03), 3).state_dict())
+
+
+def assert_refused(row, checkpoint, *phrases):
+    optimizer = train(build(row), 1)
+    with refused(optimizer, ValueError, *phrases):
+        optimizer.load_state_dict(checkpoint)
+    checked_training(optimizer, row, steps=1)
+
+
+def test_another_rule(rule):
+    # AdEMAMix's state includes Adam's, so only the rule's name tells them apart.
+    checkpoint = checkpoint_of(ADAM if rule.class_name == "AdEMAMix" else ADEMAMIX)
+    assert_refused(rule, checkpoint, checkpoint["param_groups"][0]["fusestep_rule"])
+
+
+def test_a_newer_version(rule):
+    checkpoint = checkpoint_of(rule)
+    checkpoint["param_groups"][1]["fusestep_version"] = 99
+    assert_refused(rule, checkpoint, "version", "99")
+
+
+@pytest.mark.parametrize("shape", [(9, 32), (31, 9)], ids=["larger", "same size"])
+def test_another_shape(stored_rule, shape):
+    checkpoint = checkpoint_of(stored_rule, [*SHAPES[:-1], shape])
+    assert_refused(stored_rule, checkpoint, CULPRIT, r"9\D+31", r"{}\D+{}".format(*shape))
+
+
+def test_another_number_of_parameters(rule):
+    assert_refused(rule, checkpoint_of(rule, SHAPES[:-1]), "group")
+
+
+def test_another_number_of_groups(rule):
+    assert_refused(rule, train(rule.build(weights(SHAPES)), 1).state_dict(), "group")
+
+
+def test_a_truncated_tensor(stored_rule):
+    for name in checkpoint_of(stored_rule)["state"][2].keys() - {"step"}:
+        checkpoint = checkpoint_of(stored_rule)
+        checkpoint["state"][2][name] = checkpoint["state"][2][name][:-1]
+        assert_refused(stored_rule, checkpoint, CULPRIT, name)
+
+
+def test_a_missing_tensor(stored_rule):
+    for name in checkpoint_of(stored_rule)["state"][2]:
+        checkpoint = checkpoint_of(stored_rule)
+        del checkpoint["state"][2][name]
+        assert_refused(stored_rule, checkpoint, CULPRIT, name)
+
+
+def test_a_tensor_in_no_known_format(rule):
+    checkpoint = checkpoint_of(rule)
+    state = checkpoint["state"][2]
+    name = min(formats_of(state))
+    state[name] = state[name].int()
+    assert_refused(rule, checkpoint, CULPRIT, name)
+
+
+def test_a_named_parameter_is_called_by_its_name(rule):
+    def named(shapes):
+        return rule.build(
+            list(zip(["embed", "head.bias", "head.weight"], weights(shapes), strict=True))
+        )
+
+    checkpoint = train(named([*SHAPES[:-1], (5,)]), 1).state_dict()
+    optimizer = named(SHAPES)
+    with refused(optimizer, ValueError, r"head\.weight"):
+        optimizer.load_state_dict(checkpoint)
