@@ -10,6 +10,8 @@ from statistics import median
 
 import torch
 
+import fusestep
+
 from bench.cases import Case
 from bench.methods import Measurement, StreamCheck
 
@@ -120,6 +122,8 @@ def _milliseconds(value: float) -> str:
 
 
 def _version(package: str) -> str:
+    if package == "fusestep":  # A build tree has no package metadata.
+        return fusestep.__version__
     try:
         return metadata.version(package)
     except metadata.PackageNotFoundError:

@@ -11,7 +11,8 @@ endforeach()
 
 Python_add_library(fusestep_python MODULE
   native/Binder.cpp native/Module.cpp native/TensorReader.cpp native/TorchThreads.cpp)
-target_compile_definitions(fusestep_python PRIVATE Py_LIMITED_API=0x030A0000)
+target_compile_definitions(fusestep_python PRIVATE
+  Py_LIMITED_API=0x030A0000 FUSESTEP_VERSION="${PROJECT_VERSION}")
 target_include_directories(fusestep_python PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(fusestep_python PRIVATE fusestep::compiler ${CMAKE_DL_LIBS})
 set_target_properties(fusestep_python PROPERTIES

@@ -6,6 +6,7 @@ import importlib
 import os
 from typing import TYPE_CHECKING
 
+from fusestep import _native
 from fusestep._errors import SpecError
 
 if TYPE_CHECKING:
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from torch.optim import Optimizer
 
 __all__ = ["SpecError", "load", "optim"]
+__version__ = _native.version()
 
 
 def load(path: str | os.PathLike[str]) -> type[Optimizer]:

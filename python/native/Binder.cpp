@@ -17,7 +17,25 @@ bool fits(const fusestep_tensor &tensor, const fusestep_tensor &layout) {
 } // namespace
 
 Binder::Binder(const Rule &rule, PyObject *plainTypes)
-    : optimizer(rule), reader(plainTypes), gradKey(intern("grad")) {}
+    : optimizer(rule), reader(plainTypes) {}
+
+bool Binder::Bound::hasLayout(const fusestep_tensor &tensor) const {
+  if (tensor.rank != rank || tensor.dtype != dtype || tensor.strides)
+    return false;
+  for (int32_t axis = 0; axis < rank; ++axis)
+    if (tensor.shape[axis] != shape[axis])
+      return false;
+  return true;
+}
+
+void Binder::Bound::record(const fusestep_tensor &tensor) {
+  const bool fitsRecord = !tensor.strides && tensor.rank <= std::ssize(shape);
+  data = tensor.data;
+  dtype = tensor.dtype;
+  rank = fitsRecord ? tensor.rank : unrecorded;
+  if (fitsRecord)
+    std::copy_n(tensor.shape, rank, shape.begin());
+}
 
 const Binder::Key *Binder::intern(const char *name) {
   for (const std::unique_ptr<Key> &key : keys)
@@ -30,32 +48,46 @@ const Binder::Key *Binder::intern(const char *name) {
 void Binder::addParam(size_t group, PyObject *tensor, const char *name) {
   check(fusestep_add_param(optimizer.get(), group, name, nullptr, nullptr));
   indices.emplace(tensor, params.size());
-  params.emplace_back().tensor = share(tensor);
+  Param &param = params.emplace_back();
+  param.tensor = share(tensor);
+  param.weight.key = intern("param");
+  param.grad.key = intern("grad");
+  param.copy.key = intern("copy");
 }
 
-fusestep_tensor Binder::read(size_t index, const char *buffer, PyObject *tensor,
-                             PyObject *host) {
+fusestep_tensor Binder::read(size_t index, const Key &key, PyObject *tensor, PyObject *host) {
   held.push_back(share(tensor));
   if (const std::optional<fusestep_tensor> plain = reader.readPlain(tensor))
     return *plain;
-  held.push_back(
-      own(PyObject_CallMethod(host, "describe", "nsO",
-                              static_cast<Py_ssize_t>(index), buffer, tensor)));
+  held.push_back(own(PyObject_CallMethod(
+      host, "describe", "nOO", static_cast<Py_ssize_t>(index), key.text.get(), tensor)));
   return reader.readDescription(held.back().get());
 }
 
-void Binder::bind(size_t index, const char *buffer, PyObject *tensor,
-                  PyObject *host) {
-  if (tensor == Py_None) {
-    optimizer.unbind(index, buffer);
+void Binder::bind(size_t index, Bound &bound, const fusestep_tensor &tensor) {
+  if (tensor.data == bound.data && bound.hasLayout(tensor))
     return;
+  check(fusestep_bind(optimizer.get(), index, bound.key->name.c_str(), &tensor));
+  bound.record(tensor);
+}
+
+/// Binds a weight, gradient or copy, on whose layouts the plan depends.
+void Binder::bindOperand(size_t index, Bound &bound, PyObject *tensor, PyObject *host) {
+  if (tensor != Py_None) {
+    const fusestep_tensor descriptor = read(index, *bound.key, tensor, host);
+    if (!bound.hasLayout(descriptor))
+      params[index].revision = 0;
+    bind(index, bound, descriptor);
+  } else if (bound.rank != Bound::absent) {
+    optimizer.unbind(index, bound.key->name.c_str());
+    bound.rank = Bound::absent;
+    params[index].revision = 0;
   }
-  const fusestep_tensor descriptor = read(index, buffer, tensor, host);
-  check(fusestep_bind(optimizer.get(), index, buffer, &descriptor));
 }
 
 void Binder::bindWeight(size_t index, PyObject *host) {
-  bind(index, "param", params.at(index).tensor.get(), host);
+  Param &param = params.at(index);
+  bindOperand(index, param.weight, param.tensor.get(), host);
   held.clear();
 }
 
@@ -77,54 +109,56 @@ void Binder::findEntries(PyObject *state) {
   }
 }
 
-void Binder::bindGradient(size_t index, PyObject *host, PyObject *copies,
-                          PyObject *written) {
+void Binder::bindGradient(size_t index, PyObject *host, PyObject *copies, PyObject *written) {
   Param &param = params[index];
   PyObject *weight = param.tensor.get();
-  const Object grad = weight == Py_None
-                          ? share(Py_None)
-                          : own(PyObject_GetAttr(weight, gradKey->text.get()));
-  param.active = grad.get() != Py_None;
-  PyObject *copy = Py_None;
-  if (param.active && copies != Py_None)
-    copy = PyList_GetItem(copies, static_cast<Py_ssize_t>(index));
-  if (!copy)
-    throw PythonError();
-  bind(index, "param", param.active ? weight : Py_None, host);
-  bind(index, "grad", grad.get(), host);
-  bind(index, "copy", copy, host);
-  if (!param.active)
+  const Object grad = weight == Py_None ? share(Py_None)
+                          : own(PyObject_GetAttr(weight, param.grad.key->text.get()));
+  const bool active = grad.get() != Py_None;
+  const Object copy = share(active && copies != Py_None
+                                ? PyList_GetItem(copies, static_cast<Py_ssize_t>(index)) : Py_None);
+  bindOperand(index, param.weight, active ? weight : Py_None, host);
+  bindOperand(index, param.grad, grad.get(), host);
+  bindOperand(index, param.copy, copy.get(), host);
+  if (!active)
     return;
-  // This finds the plan, and so refuses types that have none.
-  optimizer.stateLayout(index);
-  for (PyObject *tensor : {weight, copy})
+  if (param.revision != revision)
+    settle(index);
+  for (PyObject *tensor : {weight, copy.get()})
     if (tensor != Py_None && PyList_Append(written, tensor) != 0)
       throw PythonError();
+}
+
+/// Finds the plan, which refuses types that have none, and lists its state.
+void Binder::settle(size_t index) {
+  Param &param = params[index];
+  const std::span<const fusestep_state> layout = optimizer.stateLayout(index);
+  const auto getName = [](const Bound &bound) -> std::string_view { return bound.key->name; };
+  if (!std::ranges::equal(param.state, layout, {}, getName, &fusestep_state::name)) {
+    for (const Bound &bound : std::exchange(param.state, {}))
+      optimizer.unbind(index, bound.key->name.c_str());
+    for (const fusestep_state &state : layout)
+      param.state.push_back({intern(state.name)});
+  }
+  for (Bound &bound : param.state)
+    bound.rank = Bound::unrecorded;
+  param.revision = revision;
 }
 
 /// Returns false where the state does not fit its layout.
 bool Binder::bindState(size_t index, PyObject *host) {
   Param &param = params[index];
-  const std::span<const fusestep_state> layout = optimizer.stateLayout(index);
-  if (!std::ranges::equal(param.keys, layout, {}, &Key::name,
-                          &fusestep_state::name)) {
-    for (const Key *key : std::exchange(param.keys, {}))
-      optimizer.unbind(index, key->name.c_str());
-    for (const fusestep_state &state : layout)
-      param.keys.push_back(intern(state.name));
-  }
   if (!param.entry)
     return false;
-  for (size_t i = 0; i < layout.size(); ++i) {
-    PyObject *tensor =
-        PyDict_GetItem(param.entry.get(), param.keys[i]->text.get());
+  for (size_t i = 0; i < param.state.size(); ++i) {
+    Bound &bound = param.state[i];
+    PyObject *tensor = PyDict_GetItem(param.entry.get(), bound.key->text.get());
     if (!tensor || tensor == Py_None || PyLong_Check(tensor))
       return false;
-    const fusestep_tensor descriptor =
-        read(index, layout[i].name, tensor, host);
-    if (!fits(descriptor, layout[i].tensor))
+    const fusestep_tensor descriptor = read(index, *bound.key, tensor, host);
+    if (!bound.hasLayout(descriptor) && !fits(descriptor, optimizer.stateLayout(index)[i].tensor))
       return false;
-    check(fusestep_bind(optimizer.get(), index, layout[i].name, &descriptor));
+    bind(index, bound, descriptor);
   }
   return true;
 }
@@ -144,7 +178,7 @@ Object Binder::step(PyObject *host, PyObject *state, PyObject *copies,
     bindGradient(index, host, copies, written.get());
   findEntries(state);
   for (size_t index = 0; index < params.size(); ++index) {
-    if (!params[index].active || bindState(index, host))
+    if (params[index].grad.rank == Bound::absent || bindState(index, host))
       continue;
     params[index].entry = own(PyObject_CallMethod(
         host, "provide", "n", static_cast<Py_ssize_t>(index)));

@@ -7,6 +7,7 @@
 
 #include "fusestep/runtime.hpp"
 
+#include <array>
 #include <unordered_map>
 
 namespace fusestep::python {
@@ -23,6 +24,9 @@ public:
 
   /// `tensor` is None for a place that is to stay empty.
   void addParam(size_t group, PyObject *tensor, const char *name);
+
+  /// Follows a change of options or formats.
+  void unsettle() { ++revision; }
 
   /// Binds one weight alone, so that its state's layout is known.
   void bindWeight(size_t index, PyObject *host);
@@ -41,29 +45,46 @@ private:
     Object text;
   };
 
+  /// What the runtime was last told about a buffer. Comparing with this small
+  /// record spares a visit to the runtime's larger ones.
+  struct Bound {
+    static constexpr int32_t absent = -1;
+    static constexpr int32_t unrecorded = -2;
+
+    [[nodiscard]] bool hasLayout(const fusestep_tensor &tensor) const;
+    void record(const fusestep_tensor &tensor);
+
+    const Key *key = nullptr;
+    void *data = nullptr;
+    fusestep_dtype dtype = FUSESTEP_F32;
+    int32_t rank = absent;
+    std::array<int64_t, 4> shape{};
+  };
+
   struct Param {
     Object tensor;
-    /// The state buffers that are bound.
-    std::vector<const Key *> keys;
-    /// For this step: its state, if any, and whether it has a gradient.
+    /// For this step: its state, if any.
     Object entry;
-    bool active = false;
+    /// The revision at which `state` was listed; zero if a layout has changed.
+    uint64_t revision = 0;
+    Bound weight, grad, copy;
+    std::vector<Bound> state;
   };
 
   const Key *intern(const char *name);
-  fusestep_tensor read(size_t index, const char *buffer, PyObject *tensor,
-                       PyObject *host);
-  void bind(size_t index, const char *buffer, PyObject *tensor, PyObject *host);
+  fusestep_tensor read(size_t index, const Key &key, PyObject *tensor, PyObject *host);
+  void bind(size_t index, Bound &bound, const fusestep_tensor &tensor);
+  void bindOperand(size_t index, Bound &bound, PyObject *tensor, PyObject *host);
   void findEntries(PyObject *state);
-  void bindGradient(size_t index, PyObject *host, PyObject *copies,
-                    PyObject *written);
+  void bindGradient(size_t index, PyObject *host, PyObject *copies, PyObject *written);
+  void settle(size_t index);
   bool bindState(size_t index, PyObject *host);
 
   TensorReader reader;
+  uint64_t revision = 1;
   std::vector<Param> params;
   std::unordered_map<PyObject *, size_t> indices;
   std::vector<std::unique_ptr<Key>> keys;
-  const Key *gradKey;
   /// Keeps what is bound alive while other Python threads run.
   std::vector<Object> held;
 };

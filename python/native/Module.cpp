@@ -90,6 +90,8 @@ template <auto Function> PyMethodDef define(const char *name) {
           METH_FASTCALL, nullptr};
 }
 
+Object getVersion() { return own(PyUnicode_FromString(FUSESTEP_VERSION)); }
+
 Object readRule(PyObject *path) {
   const char *bytes = PyBytes_AsString(path);
   checkPython();
@@ -121,11 +123,13 @@ void setHyper(Binder &binder, size_t group, const char *name, PyObject *list) {
 
 void setOption(Binder &binder, size_t group, const char *name, int64_t value) {
   binder.optimizer.setOption(group, name, value);
+binder.unsettle();
 }
 
 void setFormat(Binder &binder, size_t group, const char *state,
                const char *format) {
   binder.optimizer.setStateFormat(group, format, state);
+binder.unsettle();
 }
 
 void bindWeight(Binder &binder, size_t index, PyObject *host) {
@@ -175,6 +179,7 @@ void clear(PyObject *address, size_t bytes) {
 PyMODINIT_FUNC PyInit__native() { // NOLINT(bugprone-reserved-identifier)
   using namespace fusestep::python;
   static auto methods = std::to_array<PyMethodDef>({
+      define<getVersion>("version"),
       define<readRule>("read_rule"),
       define<getSignature>("signature"),
       define<create>("create"),
