@@ -1,8 +1,10 @@
 """The rows of the benchmark. Each steps GPT-2 small's shapes in f32 unless it says otherwise."""
 
 from dataclasses import dataclass
+from functools import partial
 
-from bench.methods import AgainstPeer, AgainstStream, FirstStep, InTraining, Method
+from bench.devices import Device
+from bench.methods import AgainstCopy, AgainstPeer, AgainstStream, FirstStep, InTraining, Method
 from bench.peers import (
     BNB_ADAMW_8BIT,
     BNB_ADEMAMIX,
@@ -11,8 +13,8 @@ from bench.peers import (
     TORCH_COMPILE,
     TORCH_FUSED,
 )
-from bench.workloads import GPT2_BF16, LORA, TINY
-from fusestep.optim import AdamW, AdamW8bit, AdEMAMix, AdEMAMix8bit, CPUAdam
+from bench.workloads import GPT2, GPT2_BF16, LORA, TINY
+from fusestep.optim import SGD, AdamW, AdamW8bit, AdEMAMix, AdEMAMix8bit, CPUAdam
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Case:
     goal: float | None = None
 
 
-CASES = (
+CPU_CASES = (
     Case("adamw", AgainstPeer(AdamW, TORCH_FUSED), must=1.0, goal=1.2),
     Case("cpuadam", AgainstPeer(CPUAdam, DEEPSPEED), must=1.2, goal=1.8),
     Case("adamw-stream", AgainstStream(AdamW), must=0.9, goal=0.97),
@@ -41,3 +43,20 @@ CASES = (
     Case("first-step", FirstStep(), must=30, goal=100),
     Case("adamw-training", InTraining(AdamW, TORCH_FUSED)),
 )
+
+
+def gpu_cases(device: Device) -> tuple[Case, ...]:
+    """The rows for a GPU. They run on the CPU too, where their targets do not apply."""
+    cases = (
+        Case("adamw", AgainstPeer(AdamW, TORCH_FUSED, GPT2, device), must=1.0),
+        Case("adamw-copy", AgainstCopy(AdamW, device), must=0.9),
+        Case("ademamix-copy", AgainstCopy(AdEMAMix, device), must=0.9),
+        Case("sgd-copy", AgainstCopy(partial(SGD, momentum=0.9), device), must=0.9),
+        Case("adamw8bit-copy", AgainstCopy(AdamW8bit, device)),
+        Case("adamw-bf16", AgainstPeer(AdamW, TORCH_FUSED, GPT2_BF16, device), must=1.0),
+        Case("adamw-lora", AgainstPeer(AdamW, TORCH_FUSED, LORA, device), must=1.0),
+        Case("adamw-tiny", AgainstPeer(AdamW, TORCH_FUSED, TINY, device), must=1.0),
+        # Last, because bitsandbytes ends the process on a CUDA error.
+        Case("adamw8bit", AgainstPeer(AdamW8bit, BNB_ADAMW_8BIT, GPT2, device), must=2),
+    )
+    return cases if device.is_gpu else tuple(Case(case.name, case.method) for case in cases)

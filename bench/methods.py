@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
+from bench.devices import CPU, Device
 from bench.first_step import cold_trial
 from bench.peers import TORCH_COMPILE, TORCH_FUSED, Peer
 from bench.stream import Stream, Tuning
@@ -34,6 +35,14 @@ class StreamCheck:
 
 
 @dataclass(frozen=True)
+class Bandwidth:
+    """Gigabytes read and written in a second."""
+
+    ours: float
+    copy: float
+
+
+@dataclass(frozen=True)
 class Measurement:
     """Both sides' seconds in each round, and what else was seen on the way."""
 
@@ -41,6 +50,9 @@ class Measurement:
     peer: list[float]
     state_bytes_per_element: float | None = None
     stream: StreamCheck | None = None
+    bandwidth: Bandwidth | None = None
+    workload_share: float = 1.0
+    """The share of the workload's elements that there was memory for."""
 
     @property
     def ratio(self) -> float:
@@ -61,18 +73,47 @@ class AgainstPeer:
     ours: OptimizerFactory
     peer: Peer
     workload: Workload = GPT2
+    device: Device = CPU
 
     @property
     def against(self) -> str:
         return self.peer.label
 
     def measure(self, rounds: int | None) -> Measurement:
-        params = self.workload.parameters()
-        optimizer = self.ours(params)
-        trials = [timed(optimizer.step), timed(self.peer.create(params).step)]
+        params, share = _parameters_that_fit(self.workload, self.device)
+        optimizer, rival = self.ours(params), self.peer.create(params)
+        trials = [self.device.timed(optimizer.step), self.device.timed(rival.step)]
         warm_up(trials)
         ours, peer = take_turns(trials, rounds)
-        return Measurement(ours, peer, _state_bytes_per_element(optimizer, params))
+        state = _state_bytes_per_element(optimizer, params)
+        return Measurement(ours, peer, state, workload_share=share)
+
+
+@dataclass(frozen=True)
+class AgainstCopy:
+    """Steps beside a copy within the device, whose time is scaled to the bytes a step moves."""
+
+    ours: OptimizerFactory
+    device: Device
+    against = "a copy of as many bytes"
+
+    def measure(self, rounds: int | None) -> Measurement:
+        params, share = _parameters_that_fit(GPT2, self.device)
+        optimizer = self.ours(params)
+        # Random, since some memories move zeros faster.
+        source = torch.cat([gradient(param).flatten() for param in params])
+        target = torch.empty_like(source)
+        trials = [self.device.timed(f) for f in (optimizer.step, lambda: target.copy_(source))]
+        warm_up(trials)
+        ours, copies = take_turns(trials, rounds)
+
+        # Gradients are read. Weights and state are read and written.
+        rewritten = sum(t.nbytes for param in params for t in (param, *_state(optimizer, param)))
+        moved = source.nbytes + 2 * rewritten
+        peer = [seconds * moved / (2 * source.nbytes) for seconds in copies]
+        bandwidth = Bandwidth(*(moved / statistics.median(side) / 1e9 for side in (ours, peer)))
+        state = _state_bytes_per_element(optimizer, params)
+        return Measurement(ours, peer, state, bandwidth=bandwidth, workload_share=share)
 
 
 @dataclass(frozen=True)
@@ -140,6 +181,12 @@ class FirstStep:
     def measure(self, rounds: int | None) -> Measurement:
         ours, peer = take_turns([cold_trial("ours"), cold_trial("peer")], rounds)
         return Measurement(ours, peer)
+
+
+def _parameters_that_fit(workload: Workload, device: Device) -> tuple[list[Tensor], float]:
+    """The parameters, and their share of the workload's elements."""
+    part = workload.within(device.usable_bytes())
+    return part.parameters(device.kind), part.elements / workload.elements
 
 
 def _state(optimizer: Optimizer, param: Tensor) -> list[Tensor]:

@@ -11,8 +11,8 @@ from statistics import median
 import torch
 
 import fusestep
-
 from bench.cases import Case
+from bench.devices import Device
 from bench.methods import Measurement, StreamCheck
 
 PACKAGES = ("fusestep", "torch", "bitsandbytes", "deepspeed")
@@ -20,9 +20,11 @@ FIGURES = ("Ours, ms", "Peer, ms", "Ratio", "Must", "Goal", "Met", "State, B/ele
 
 
 class Report:
-    def __init__(self, cases: Sequence[Case], json_path: Path | None) -> None:
+    def __init__(self, cases: Sequence[Case], device: Device, json_path: Path | None) -> None:
         self._json_path = json_path
+        self._device = device
         self._cpu = _cpu_name()
+        self._gpu = device.gpu_name()
         self._threads = torch.get_num_threads()
         self._versions = {"python": platform.python_version()} | {p: _version(p) for p in PACKAGES}
         self._rows: list[dict[str, object]] = []
@@ -35,6 +37,8 @@ class Report:
 
     def begin(self) -> None:
         self._save()
+        if self._gpu:
+            print(f"- GPU: {self._gpu}")
         print(f"- CPU: {self._cpu}")
         print(f"- Threads: {self._threads}")
         print(f"- Versions: {', '.join(' '.join(item) for item in self._versions.items())}\n")
@@ -58,6 +62,10 @@ class Report:
         )
         if result.stream:
             self._notes.append(f"{case.name}: {_describe(result.stream)}")
+        if rates := result.bandwidth:
+            self._notes.append(f"{case.name}: {rates.ours:.1f} GB/s; the copy, {rates.copy:.1f}.")
+        if (share := result.workload_share) < 1:
+            self._notes.append(f"{case.name}: there was memory for {share:.1%} of the workload.")
         self._record(
             case,
             ours_ms=ours_ms,
@@ -66,6 +74,8 @@ class Report:
             met=met,
             state_bytes_per_element=state,
             stream=result.stream and asdict(result.stream) | {"valid": result.stream.valid},
+            gigabytes_per_second=result.bandwidth and asdict(result.bandwidth),
+            workload_share=result.workload_share,
             seconds_by_round={"ours": result.ours, "peer": result.peer},
         )
 
@@ -76,6 +86,8 @@ class Report:
 
     def end(self) -> None:
         print("\nTimes are medians. A ratio is the median over rounds of the peer's time to ours.")
+        if (steps := self._device.steps_per_sample) > 1:
+            print(f"Each sample is the mean of {steps} steps, between two waits for the device.")
         if self._notes:
             print("", *(f"- {note}" for note in self._notes), sep="\n")
 
@@ -93,7 +105,12 @@ class Report:
 
     def _save(self) -> None:
         if self._json_path:
-            machine = {"cpu": self._cpu, "threads": self._threads, "versions": self._versions}
+            machine = {
+                "cpu": self._cpu,
+                "gpu": self._gpu,
+                "threads": self._threads,
+                "versions": self._versions,
+            }
             self._json_path.write_text(json.dumps(machine | {"rows": self._rows}, indent=2) + "\n")
 
 
@@ -101,7 +118,7 @@ def _verdict(case: Case, result: Measurement) -> str | None:
     """The highest target reached."""
     if case.must is None:
         return None
-    if result.stream and not result.stream.valid:
+    if result.workload_share < 1 or (result.stream and not result.stream.valid):
         return "invalid"
     if case.goal is not None and result.ratio >= case.goal:
         return "goal"

@@ -1,7 +1,8 @@
 """Lists of parameters, with random gradients, for an optimizer to step."""
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -9,17 +10,37 @@ from torch import Tensor
 Shape = tuple[int, ...]
 OptimizerFactory = Callable[[list[Tensor]], torch.optim.Optimizer]
 
+# In f32: a weight, a gradient, three states for each side, and two temporaries.
+ROW_BYTES_PER_ELEMENT = 4 * 10
+
 
 @dataclass(frozen=True)
 class Workload:
     shapes: Sequence[Shape]
     dtype: torch.dtype = torch.float32
 
-    def parameters(self) -> list[Tensor]:
-        generator = torch.Generator().manual_seed(0)
+    @property
+    def elements(self) -> int:
+        return sum(map(math.prod, self.shapes))
+
+    def within(self, max_bytes: float) -> "Workload":
+        """Leaves out the tensors that would take a row past `max_bytes`."""
+        kept: list[Shape] = []
+        for shape in self.shapes:
+            needed = ROW_BYTES_PER_ELEMENT * math.prod(shape)
+            if needed <= max_bytes:
+                kept.append(shape)
+                max_bytes -= needed
+        if not kept:
+            raise MemoryError
+        return replace(self, shapes=kept)
+
+    def parameters(self, device: str = "cpu") -> list[Tensor]:
+        generator = torch.Generator(device).manual_seed(0)
 
         def draw(shape: Shape, std: float) -> Tensor:
-            return torch.empty(shape).normal_(std=std, generator=generator).to(self.dtype)
+            values = torch.empty(shape, device=device)
+            return values.normal_(std=std, generator=generator).to(self.dtype)
 
         params: list[Tensor] = []
         for shape in self.shapes:

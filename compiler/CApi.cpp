@@ -2,6 +2,7 @@
 
 #include "compiler/Driver/Emit.h"
 #include "compiler/Jit/Jit.h"
+#include "compiler/Target/CUDA/Nvrtc.h"
 #include "fusestep/float_modes.hpp"
 
 using namespace llvm;
@@ -10,6 +11,10 @@ using namespace fusestep;
 namespace {
 
 fusestep_status report(fusestep_status status, Error error) {
+  visitErrors(error, [&](const ErrorInfoBase &info) {
+    if (info.isA<cuda::NvrtcError>())
+      status = static_cast<const cuda::NvrtcError &>(info).status;
+  });
   return fusestep_fail(status, toString(std::move(error)).c_str());
 }
 

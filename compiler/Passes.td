@@ -10,7 +10,8 @@ def SchedulePass : Pass<"optim-schedule", "::fusestep::optim::PlanOp"> {
   let summary = "Cut an expanded plan into phases, by extent";
   let description = [{
     What a whole tensor shares goes into a scalar phase, which hands its results
-    on in the buffer "scalars". All else, reductions over blocks included, is
+    on in the buffer "scalars"; it stays even if empty, since a GPU counts steps
+    there. All else, reductions over blocks included, is
     one sweep.
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect"];

@@ -19,14 +19,21 @@ add_library(fusestep_runtime SHARED
   cpu/Backend.cpp
   cpu/Memory.cpp
   cpu/Strided.cpp
-  cpu/ThreadPool.cpp)
+  cpu/ThreadPool.cpp
+  cuda/Backend.cpp
+  cuda/Driver.cpp
+  cuda/Gpu.cpp
+  cuda/Launcher.cpp
+  cuda/Nvrtc.cpp
+  cuda/Offloader.cpp
+  cuda/Table.cpp)
 add_library(fusestep::runtime ALIAS fusestep_runtime)
 set_target_properties(fusestep_runtime PROPERTIES OUTPUT_NAME fusestep)
 target_include_directories(fusestep_runtime PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(fusestep_runtime SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_link_libraries(fusestep_runtime
   PUBLIC fusestep_headers
-  PRIVATE Boost::headers Threads::Threads)
+  PRIVATE Boost::headers Threads::Threads ${CMAKE_DL_LIBS})
 target_precompile_headers(fusestep_runtime PRIVATE
   <boost/container/small_vector.hpp> <boost/json.hpp> <map> <mutex> <sstream>)
 target_compile_options(fusestep_runtime PRIVATE

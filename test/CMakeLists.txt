@@ -10,3 +10,5 @@ set_tests_properties(lit demo PROPERTIES ENVIRONMENT FUSESTEP_CACHE_DIR=${cache}
 
 add_subdirectory(runtime)
 add_subdirectory(emulated)
+add_subdirectory(cuda)
+add_subdirectory(cuda/static)

@@ -30,9 +30,11 @@ flags:
   --state-format=LIST    FORMAT for all state, STATE=FORMAT for one; with commas.
                          Formats: f32 (default), bf16, f16, dynamic8
   --option=NAME[=false]  Set one of the rule's options; may be repeated
-  --target=cpu
-  --arch=ARCH            native (default), avx512, avx2, neon, or an LLVM CPU name
-  --emit=WHAT            plan (default), mlir, vector, llvm, asm or object
+  --target=TARGET        cpu (default) or cuda
+  --arch=ARCH            cpu: native (default), avx512, avx2, neon, or an LLVM name
+                         cuda: sm_80 (default), sm_90, ...
+  --emit=WHAT            plan (default) or mlir; cpu: vector, llvm, asm or object;
+                         cuda: cuda, or through NVRTC ptx, cubin or resources
   -o FILE                Write to FILE instead of standard output
   -h, --help, --version
 )";

@@ -3,6 +3,7 @@
 #include "compiler/Driver/Pipeline.h"
 #include "compiler/Plan/Describe.h"
 #include "compiler/Spec/Sources.h"
+#include "compiler/Target/CUDA/Nvrtc.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -11,34 +12,8 @@ using namespace llvm;
 namespace fusestep {
 namespace {
 
-struct Request {
-  StringRef target = "cpu";
-  StringRef arch = "native";
-  StringRef stage = "plan";
-  Variant variant;
-
-  Error set(StringRef setting) {
-    const auto [key, value] = setting.split('=');
-    if (key == "target")
-      target = value;
-    else if (key == "arch")
-      arch = value;
-    else if (key == "emit")
-      stage = value;
-    else
-      return variant.set(setting);
-    return Error::success();
-  }
-};
-
-Expected<std::string> emitStage(Compilation &compilation, cpu::Machine &machine,
-                                StringRef stage) {
-  if (stage == "plan")
-    return serializePlan(compilation.getPlan());
-  if (stage == "explain")
-    return explainPlan(compilation.getPlan());
-  if (stage == "mlir")
-    return compilation.print();
+Expected<std::string> emitForCpu(Compilation &compilation,
+                                 cpu::Machine &machine, StringRef stage) {
   if (stage == "vector") {
     if (Error error = compilation.lowerToVectors(machine.getIsa()))
       return error;
@@ -55,23 +30,53 @@ Expected<std::string> emitStage(Compilation &compilation, cpu::Machine &machine,
                            "asm or object");
 }
 
+Expected<std::string> emitForGpu(const Compilation &compilation, StringRef arch,
+                                 StringRef stage) {
+  Expected<std::string> source = compilation.emitCuda();
+  if (!source || stage == "cuda")
+    return source;
+  if (stage == "ptx")
+    return cuda::runNvrtc(*source, arch, FUSESTEP_NVRTC_PTX);
+  if (stage == "cubin")
+    return cuda::runNvrtc(*source, arch, FUSESTEP_NVRTC_CUBIN);
+  if (stage == "resources")
+    return cuda::runNvrtc(*source, arch, FUSESTEP_NVRTC_REPORT);
+  return createStringError(
+      "cannot emit '" + stage +
+      "' for CUDA; expected plan, mlir, cuda, ptx, cubin or resources");
+}
+
 } // namespace
 
 Expected<std::string> emit(const Spec &spec, ArrayRef<StringRef> settings) {
-  Request request;
-  for (const StringRef setting : settings)
-    if (Error error = request.set(setting))
-      return error;
-  if (request.target != "cpu")
-    return createStringError("the target '" + request.target +
-                             "' is not supported; expected cpu");
-  Expected<cpu::Machine> machine = cpu::Machine::create(request.arch);
-  if (!machine)
-    return machine.takeError();
-  Expected<Compilation> compilation = Compilation::plan(spec, request.variant);
+  StringRef stage = "plan";
+  SmallVector<StringRef> others;
+  for (StringRef setting : settings) {
+    if (setting.consume_front("emit="))
+      stage = setting;
+    else
+      others.push_back(setting);
+  }
+  Expected<Variant> variant = Variant::parse(others);
+  if (!variant)
+    return variant.takeError();
+  std::optional<cpu::Machine> machine;
+  if (Error error = variant->forGpu
+                        ? cuda::checkArch(variant->arch)
+                        : cpu::Machine::create(variant->arch).moveInto(machine))
+    return error;
+  Expected<Compilation> compilation = Compilation::plan(spec, *variant);
   if (!compilation)
     return compilation.takeError();
-  return emitStage(*compilation, *machine, request.stage);
+
+  if (stage == "plan")
+    return serializePlan(compilation->getPlan());
+  if (stage == "explain")
+    return explainPlan(compilation->getPlan());
+  if (stage == "mlir")
+    return compilation->print();
+  return machine ? emitForCpu(*compilation, *machine, stage)
+                 : emitForGpu(*compilation, variant->arch, stage);
 }
 
 Expected<std::string> listRules() {

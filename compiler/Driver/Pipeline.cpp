@@ -2,6 +2,7 @@
 
 #include "compiler/Passes.h"
 #include "compiler/Spec/Diagnostics.h"
+#include "compiler/Target/CUDA/EmitCuda.h"
 
 #include "mlir/Transforms/Passes.h"
 
@@ -27,9 +28,26 @@ llvm::Error checkStateNames(optim::RuleOp rule, const Variant &variant) {
 
 } // namespace
 
+llvm::Expected<Variant> Variant::parse(ArrayRef<StringRef> settings) {
+  Variant variant;
+  for (const StringRef setting : settings)
+    if (llvm::Error error = variant.set(setting))
+      return error;
+  if (variant.arch.empty())
+    variant.arch = variant.forGpu ? "sm_80" : "native";
+  return variant;
+}
+
 llvm::Error Variant::set(StringRef setting) {
   const auto [key, value] = setting.split('=');
-  if (key == "dtype") {
+  if (key == "target") {
+    if (value != "cpu" && value != "cuda")
+      return llvm::createStringError(
+          "the target '" + value + "' is not supported; expected cpu or cuda");
+    forGpu = value == "cuda";
+  } else if (key == "arch") {
+    arch = value;
+  } else if (key == "dtype") {
     storage.param = value;
   } else if (key == "grad-dtype") {
     storage.grad = value;
@@ -85,6 +103,14 @@ std::string Compilation::print() const {
   std::string text;
   llvm::raw_string_ostream(text) << module.get() << '\n';
   return text;
+}
+
+llvm::Expected<std::string> Compilation::emitCuda() const {
+  DiagnosticLog log(*module.get().getContext());
+  FailureOr<std::string> source = cuda::emitCuda(getPlan());
+  if (failed(source))
+    return log.takeError();
+  return std::move(*source);
 }
 
 llvm::Error Compilation::lowerToVectors(const cpu::Isa &isa) {

@@ -13,10 +13,16 @@ namespace fusestep {
 
 /// All that is fixed when a rule is compiled.
 struct Variant {
+  /// Reads `key=value` strings; see fusestep_compile for the keys.
+  static llvm::Expected<Variant>
+  parse(llvm::ArrayRef<llvm::StringRef> settings);
+
+  bool forGpu = false;
+  std::string arch;
   optim::SpecializePassOptions options;
   optim::ApplyStoragePassOptions storage;
 
-  /// Takes one `key=value`; see fusestep_compile for the keys.
+private:
   llvm::Error set(llvm::StringRef setting);
 };
 
@@ -34,6 +40,8 @@ public:
   [[nodiscard]] optim::PlanOp getPlan() const;
   /// The IR as it now stands.
   [[nodiscard]] std::string print() const;
+
+  llvm::Expected<std::string> emitCuda() const;
 
   llvm::Error lowerToVectors(const cpu::Isa &isa);
   /// Takes the plan the rest of the way.

@@ -3,6 +3,7 @@
 #include "compiler/Driver/Pipeline.h"
 #include "compiler/Jit/DiskCache.h"
 #include "compiler/Plan/Describe.h"
+#include "compiler/Target/CUDA/Nvrtc.h"
 
 #include "llvm/ExecutionEngine/Orc/ExecutionUtils.h"
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
@@ -15,21 +16,39 @@ using namespace llvm;
 namespace fusestep {
 namespace {
 
-Expected<Artifact> compile(const Spec &spec, ArrayRef<StringRef> settings,
-                           cpu::Machine &machine) {
-  Variant variant;
-  for (const StringRef setting : settings)
-    if (Error error = variant.set(setting))
-      return error;
+/// All of a target that shapes code, for the cache's key.
+Expected<std::string> identifyTarget(const Variant &variant) {
+  if (variant.forGpu)
+    return cuda::runNvrtc("", variant.arch, FUSESTEP_NVRTC_IDENTITY);
+  Expected<cpu::Machine> machine = cpu::Machine::create(variant.arch);
+  if (!machine)
+    return machine.takeError();
+  return machine->getIdentity();
+}
+
+Expected<std::string> emitCode(Compilation &compilation,
+                               const Variant &variant) {
+  if (variant.forGpu) {
+    Expected<std::string> source = compilation.emitCuda();
+    return source
+               ? cuda::runNvrtc(*source, variant.arch, FUSESTEP_NVRTC_LOADABLE)
+               : std::move(source);
+  }
+  Expected<cpu::Machine> machine = cpu::Machine::create(variant.arch);
+  if (!machine)
+    return machine.takeError();
+  return compilation.emit(*machine, cpu::Output::Object);
+}
+
+Expected<Artifact> compile(const Spec &spec, const Variant &variant) {
   Expected<Compilation> compilation = Compilation::plan(spec, variant);
   if (!compilation)
     return compilation.takeError();
   std::string plan = serializePlan(compilation->getPlan());
-  Expected<std::string> object =
-      compilation->emit(machine, cpu::Output::Object);
-  if (!object)
-    return object.takeError();
-  return Artifact{std::move(plan), std::move(*object)};
+  Expected<std::string> code = emitCode(*compilation, variant);
+  if (!code)
+    return code.takeError();
+  return Artifact{std::move(plan), std::move(*code)};
 }
 
 class Jit {
@@ -37,33 +56,40 @@ public:
   Expected<fusestep_program> get(const Spec &spec,
                                  ArrayRef<StringRef> settings) {
     const std::scoped_lock lock(mutex);
-    Expected<cpu::Machine> machine = cpu::Machine::create("native");
-    if (!machine)
-      return machine.takeError();
+    Expected<Variant> variant = Variant::parse(settings);
+    if (!variant)
+      return variant.takeError();
+    Expected<std::string> target = identifyTarget(*variant);
+    if (!target)
+      return target.takeError();
     std::string text;
     raw_string_ostream(text) << spec.getModule();
-    const std::string key =
-        makeCacheKey({text, join(settings, "\n"), machine->getIdentity()});
+    const std::string key = makeCacheKey({text, join(settings, "\n"), *target});
 
     if (!programs.contains(key)) {
       std::optional<Artifact> artifact = readCache(key);
       if (!artifact) {
-        if (Error error = compile(spec, settings, *machine).moveInto(artifact))
+        if (Error error = compile(spec, *variant).moveInto(artifact))
           return error;
         writeCache(key, *artifact);
       }
-      if (Error error = link(key, std::move(*artifact)))
+      if (variant->forGpu)
+        programs[key] = {
+            std::move(artifact->plan), {}, std::move(artifact->object)};
+      else if (Error error = link(key, std::move(*artifact)))
         return error;
     }
     const Program &program = programs.at(key);
     return fusestep_program{program.plan.c_str(), program.kernels.data(),
-                            program.kernels.size()};
+                            program.kernels.size(),
+                            variant->forGpu ? program.image.c_str() : nullptr};
   }
 
 private:
   struct Program {
     std::string plan;
     std::vector<fusestep_kernel> kernels;
+    std::string image;
   };
 
   Error start() {
@@ -96,7 +122,7 @@ private:
       return error;
 
     const json::Value plan = cantFail(json::parse(artifact.plan));
-    Program program{std::move(artifact.plan), {}};
+    Program program{std::move(artifact.plan), {}, {}};
     for (const json::Value &phase : *plan.getAsObject()->getArray("phases")) {
       Expected<orc::ExecutorAddr> kernel = engine->lookup(
           *library, phase.getAsObject()->getString("kernel").value_or(""));

@@ -1,4 +1,4 @@
-// Compiles variants for this CPU and links them into this process.
+// Compiles variants on demand, and links those for the CPU into this process.
 
 #ifndef FUSESTEP_COMPILER_JIT_JIT_H
 #define FUSESTEP_COMPILER_JIT_JIT_H

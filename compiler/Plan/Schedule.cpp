@@ -106,8 +106,6 @@ void schedule(PlanOp plan) {
   cloneConstants(sweep);
   for (Operation *constant : constants)
     constant->erase();
-  if (scalar.getBody()->empty())
-    scalar.erase();
 }
 
 struct SchedulePass : impl::SchedulePassBase<SchedulePass> {

@@ -1,5 +1,6 @@
 #include "dialect/IR/Optim.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
 
 using namespace mlir;
@@ -78,7 +79,11 @@ LogicalResult LookupOp::verify() {
 std::string PhaseOp::getKernelName() {
   const auto phases = getParentOp().getOps<PhaseOp>();
   const auto index = std::distance(phases.begin(), llvm::find(phases, *this));
-  return (getParentOp().getSymName() + "_" + stringifyPhaseKind(getKind()) +
+  // A symbol may be any string, but this must be an identifier in C.
+  std::string rule = getParentOp().getSymName().str();
+  std::ranges::replace_if(rule, [](char c) { return !llvm::isAlnum(c); }, '_');
+  const bool bare = !rule.empty() && llvm::isAlpha(rule.front());
+  return ((bare ? "" : "rule") + rule + "_" + stringifyPhaseKind(getKind()) +
           Twine(index))
       .str();
 }

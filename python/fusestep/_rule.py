@@ -32,7 +32,9 @@ class Rule:
         }
         self.options: dict[str, bool] = {o["name"]: o["default"] for o in signature["options"]}
         self.states = [State(**state) for state in signature["states"]]
-        self.quantized_formats = [f["name"] for f in signature["formats"] if f["quantized"]]
+        self.quantized_formats: list[str] = [
+            f["name"] for f in signature["formats"] if f["quantized"]
+        ]
 
     def defaults(self) -> dict[str, Any]:
         """The hyperparameters and then the options, as a parameter group holds them."""

@@ -10,6 +10,7 @@ namespace {
 
 bool fits(const fusestep_tensor &tensor, const fusestep_tensor &layout) {
   return tensor.dtype == layout.dtype &&
+         toGpu(tensor.device) == toGpu(layout.device) &&
          std::ranges::equal(std::span(tensor.shape, tensor.rank),
                             std::span(layout.shape, layout.rank));
 }
@@ -20,7 +21,8 @@ Binder::Binder(const Rule &rule, PyObject *plainTypes)
     : optimizer(rule), reader(plainTypes) {}
 
 bool Binder::Bound::hasLayout(const fusestep_tensor &tensor) const {
-  if (tensor.rank != rank || tensor.dtype != dtype || tensor.strides)
+  if (tensor.rank != rank || tensor.dtype != dtype || tensor.strides ||
+      toGpu(tensor.device) != gpu)
     return false;
   for (int32_t axis = 0; axis < rank; ++axis)
     if (tensor.shape[axis] != shape[axis])
@@ -32,6 +34,7 @@ void Binder::Bound::record(const fusestep_tensor &tensor) {
   const bool fitsRecord = !tensor.strides && tensor.rank <= std::ssize(shape);
   data = tensor.data;
   dtype = tensor.dtype;
+  gpu = toGpu(tensor.device);
   rank = fitsRecord ? tensor.rank : unrecorded;
   if (fitsRecord)
     std::copy_n(tensor.shape, rank, shape.begin());
@@ -55,34 +58,45 @@ void Binder::addParam(size_t group, PyObject *tensor, const char *name) {
   param.copy.key = intern("copy");
 }
 
-fusestep_tensor Binder::read(size_t index, const Key &key, PyObject *tensor, PyObject *host) {
+fusestep_tensor Binder::read(size_t index, const Key &key, PyObject *tensor,
+                             PyObject *host) {
   held.push_back(share(tensor));
   if (const std::optional<fusestep_tensor> plain = reader.readPlain(tensor))
     return *plain;
-  held.push_back(own(PyObject_CallMethod(
-      host, "describe", "nOO", static_cast<Py_ssize_t>(index), key.text.get(), tensor)));
+  held.push_back(own(PyObject_CallMethod(host, "describe", "nOO",
+                                         static_cast<Py_ssize_t>(index),
+                                         key.text.get(), tensor)));
   return reader.readDescription(held.back().get());
 }
 
 void Binder::bind(size_t index, Bound &bound, const fusestep_tensor &tensor) {
   if (tensor.data == bound.data && bound.hasLayout(tensor))
     return;
-  check(fusestep_bind(optimizer.get(), index, bound.key->name.c_str(), &tensor));
+  check(
+      fusestep_bind(optimizer.get(), index, bound.key->name.c_str(), &tensor));
   bound.record(tensor);
 }
 
 /// Binds a weight, gradient or copy, on whose layouts the plan depends.
-void Binder::bindOperand(size_t index, Bound &bound, PyObject *tensor, PyObject *host) {
+void Binder::bindOperand(size_t index, Bound &bound, PyObject *tensor,
+                         PyObject *host) {
   if (tensor != Py_None) {
     const fusestep_tensor descriptor = read(index, *bound.key, tensor, host);
     if (!bound.hasLayout(descriptor))
       params[index].revision = 0;
     bind(index, bound, descriptor);
+    if (bound.gpu >= 0)
+      gpus.insert(bound.gpu);
   } else if (bound.rank != Bound::absent) {
     optimizer.unbind(index, bound.key->name.c_str());
     bound.rank = Bound::absent;
     params[index].revision = 0;
   }
+}
+
+void Binder::bindHyper(size_t group, const char *name, PyObject *description) {
+  const fusestep_tensor value = reader.readDescription(description);
+  check(fusestep_bind_hyper(optimizer.get(), group, name, &value));
 }
 
 void Binder::bindWeight(size_t index, PyObject *host) {
@@ -109,14 +123,19 @@ void Binder::findEntries(PyObject *state) {
   }
 }
 
-void Binder::bindGradient(size_t index, PyObject *host, PyObject *copies, PyObject *written) {
+void Binder::bindGradient(size_t index, PyObject *host, PyObject *copies,
+                          PyObject *written) {
   Param &param = params[index];
   PyObject *weight = param.tensor.get();
-  const Object grad = weight == Py_None ? share(Py_None)
-                          : own(PyObject_GetAttr(weight, param.grad.key->text.get()));
+  const Object grad =
+      weight == Py_None
+          ? share(Py_None)
+          : own(PyObject_GetAttr(weight, param.grad.key->text.get()));
   const bool active = grad.get() != Py_None;
-  const Object copy = share(active && copies != Py_None
-                                ? PyList_GetItem(copies, static_cast<Py_ssize_t>(index)) : Py_None);
+  const Object copy =
+      share(active && copies != Py_None
+                ? PyList_GetItem(copies, static_cast<Py_ssize_t>(index))
+                : Py_None);
   bindOperand(index, param.weight, active ? weight : Py_None, host);
   bindOperand(index, param.grad, grad.get(), host);
   bindOperand(index, param.copy, copy.get(), host);
@@ -133,20 +152,28 @@ void Binder::bindGradient(size_t index, PyObject *host, PyObject *copies, PyObje
 void Binder::settle(size_t index) {
   Param &param = params[index];
   const std::span<const fusestep_state> layout = optimizer.stateLayout(index);
-  const auto getName = [](const Bound &bound) -> std::string_view { return bound.key->name; };
-  if (!std::ranges::equal(param.state, layout, {}, getName, &fusestep_state::name)) {
+  const auto getName = [](const Bound &bound) -> std::string_view {
+    return bound.key->name;
+  };
+  if (!std::ranges::equal(param.state, layout, {}, getName,
+                          &fusestep_state::name)) {
     for (const Bound &bound : std::exchange(param.state, {}))
       optimizer.unbind(index, bound.key->name.c_str());
     for (const fusestep_state &state : layout)
       param.state.push_back({intern(state.name)});
   }
-  for (Bound &bound : param.state)
+  for (size_t i = 0; i < layout.size(); ++i) {
+    Bound &bound = param.state[i];
     bound.rank = Bound::unrecorded;
+    if (bound.paged != (layout[i].paged != 0))
+      bound.data = nullptr;
+    bound.paged = layout[i].paged != 0;
+  }
   param.revision = revision;
 }
 
 /// Returns false where the state does not fit its layout.
-bool Binder::bindState(size_t index, PyObject *host) {
+bool Binder::bindState(size_t index, PyObject *host, bool provided) {
   Param &param = params[index];
   if (!param.entry)
     return false;
@@ -156,7 +183,11 @@ bool Binder::bindState(size_t index, PyObject *host) {
     if (!tensor || tensor == Py_None || PyLong_Check(tensor))
       return false;
     const fusestep_tensor descriptor = read(index, *bound.key, tensor, host);
-    if (!bound.hasLayout(descriptor) && !fits(descriptor, optimizer.stateLayout(index)[i].tensor))
+    if (!bound.hasLayout(descriptor) &&
+        !fits(descriptor, optimizer.stateLayout(index)[i].tensor))
+      return false;
+    // Only the host can tell whether new memory is paged.
+    if (bound.paged && descriptor.data != bound.data && !provided)
       return false;
     bind(index, bound, descriptor);
   }
@@ -167,6 +198,7 @@ Object Binder::step(PyObject *host, PyObject *state, PyObject *copies,
                     int32_t threads) {
   const auto letGo = [](Binder *self) {
     self->held.clear();
+    self->gpus.clear();
     for (Param &param : self->params)
       param.entry.reset();
   };
@@ -178,15 +210,22 @@ Object Binder::step(PyObject *host, PyObject *state, PyObject *copies,
     bindGradient(index, host, copies, written.get());
   findEntries(state);
   for (size_t index = 0; index < params.size(); ++index) {
-    if (params[index].grad.rank == Bound::absent || bindState(index, host))
+    if (params[index].grad.rank == Bound::absent ||
+        bindState(index, host, /*provided=*/false))
       continue;
     params[index].entry = own(PyObject_CallMethod(
         host, "provide", "n", static_cast<Py_ssize_t>(index)));
-    if (!bindState(index, host))
+    if (!bindState(index, host, /*provided=*/true))
       throw Error(FUSESTEP_INVALID,
                   "the state provided does not fit its layout");
   }
 
+  for (const int32_t gpu : gpus) {
+    void *stream = PyLong_AsVoidPtr(
+        own(PyObject_CallMethod(host, "stream", "i", gpu)).get());
+    checkPython();
+    optimizer.setStream(gpu, stream);
+  }
   optimizer.setThreads(threads, getTorchThreads());
   const WithoutGil unlocked;
   optimizer.step();

@@ -8,6 +8,7 @@
 #include "fusestep/runtime.hpp"
 
 #include <array>
+#include <set>
 #include <unordered_map>
 
 namespace fusestep::python {
@@ -18,12 +19,15 @@ namespace fusestep::python {
 /// What is out of the ordinary goes to the `host` object:
 ///   host.describe(index, buffer, tensor)  describes it or raises.
 ///   host.provide(index)  makes the state fit its layout, and returns it.
+///   host.stream(gpu)  gives the stream to use there.
 class Binder {
 public:
   Binder(const Rule &rule, PyObject *plainTypes);
 
   /// `tensor` is None for a place that is to stay empty.
   void addParam(size_t group, PyObject *tensor, const char *name);
+
+  void bindHyper(size_t group, const char *name, PyObject *description);
 
   /// Follows a change of options or formats.
   void unsettle() { ++revision; }
@@ -58,6 +62,8 @@ private:
     void *data = nullptr;
     fusestep_dtype dtype = FUSESTEP_F32;
     int32_t rank = absent;
+    int32_t gpu = -1;
+    bool paged = false;
     std::array<int64_t, 4> shape{};
   };
 
@@ -72,16 +78,21 @@ private:
   };
 
   const Key *intern(const char *name);
-  fusestep_tensor read(size_t index, const Key &key, PyObject *tensor, PyObject *host);
+  fusestep_tensor read(size_t index, const Key &key, PyObject *tensor,
+                       PyObject *host);
   void bind(size_t index, Bound &bound, const fusestep_tensor &tensor);
-  void bindOperand(size_t index, Bound &bound, PyObject *tensor, PyObject *host);
+  void bindOperand(size_t index, Bound &bound, PyObject *tensor,
+                   PyObject *host);
   void findEntries(PyObject *state);
-  void bindGradient(size_t index, PyObject *host, PyObject *copies, PyObject *written);
+  void bindGradient(size_t index, PyObject *host, PyObject *copies,
+                    PyObject *written);
   void settle(size_t index);
-  bool bindState(size_t index, PyObject *host);
+  bool bindState(size_t index, PyObject *host, bool provided);
 
   TensorReader reader;
   uint64_t revision = 1;
+  /// The GPUs that this step has met.
+  std::set<int32_t> gpus;
   std::vector<Param> params;
   std::unordered_map<PyObject *, size_t> indices;
   std::vector<std::unique_ptr<Key>> keys;

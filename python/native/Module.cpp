@@ -121,15 +121,20 @@ void setHyper(Binder &binder, size_t group, const char *name, PyObject *list) {
   binder.optimizer.setHyper(group, name, values);
 }
 
+void bindHyper(Binder &binder, size_t group, const char *name,
+               PyObject *description) {
+  binder.bindHyper(group, name, description);
+}
+
 void setOption(Binder &binder, size_t group, const char *name, int64_t value) {
   binder.optimizer.setOption(group, name, value);
-binder.unsettle();
+  binder.unsettle();
 }
 
 void setFormat(Binder &binder, size_t group, const char *state,
                const char *format) {
   binder.optimizer.setStateFormat(group, format, state);
-binder.unsettle();
+  binder.unsettle();
 }
 
 void bindWeight(Binder &binder, size_t index, PyObject *host) {
@@ -138,14 +143,16 @@ void bindWeight(Binder &binder, size_t index, PyObject *host) {
 
 Object getLayout(Binder &binder, size_t index) {
   Object list = own(PyList_New(0));
-  for (const auto &[name, tensor] : binder.optimizer.stateLayout(index)) {
+  for (const auto &[name, tensor, paged] :
+       binder.optimizer.stateLayout(index)) {
     const Object shape = own(PyTuple_New(tensor.rank));
     for (int32_t axis = 0; axis < tensor.rank; ++axis)
       PyTuple_SetItem(shape.get(), axis,
                       own(PyLong_FromLongLong(tensor.shape[axis])).release());
-    PyList_Append(
-        list.get(),
-        own(Py_BuildValue("siO", name, tensor.dtype, shape.get())).get());
+    PyList_Append(list.get(),
+                  own(Py_BuildValue("siOii", name, tensor.dtype, shape.get(),
+                                    toGpu(tensor.device), paged))
+                      .get());
   }
   checkPython();
   return list;
@@ -164,6 +171,17 @@ Object areIdentical(PyObject *list, PyObject *other) {
     same = PyList_GetItem(list, i) == PyList_GetItem(other, i);
   checkPython();
   return share(same ? Py_True : Py_False);
+}
+
+Object allocatePaged(size_t bytes, int32_t gpu) {
+  using Owner = std::unique_ptr<void, void (*)(void *)>;
+  auto owner = std::make_unique<Owner>(nullptr, fusestep_paged_free);
+  void *memory = nullptr;
+  void *handle = nullptr;
+  check(fusestep_paged_allocate(toDevice(gpu), bytes, &memory, &handle));
+  owner->reset(handle);
+  return own(PyTuple_Pack(2, wrap(std::move(owner)).get(),
+                          own(PyLong_FromVoidPtr(memory)).get()));
 }
 
 void clear(PyObject *address, size_t bytes) {
@@ -193,6 +211,8 @@ PyMODINIT_FUNC PyInit__native() { // NOLINT(bugprone-reserved-identifier)
       define<prepare>("prepare"),
       define<step>("step"),
       define<areIdentical>("are_identical"),
+      define<bindHyper>("bind_hyper"),
+      define<allocatePaged>("allocate_paged"),
       define<clear>("clear"),
       {},
   });

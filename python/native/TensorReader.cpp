@@ -33,6 +33,7 @@ struct ExchangeApi {
 namespace {
 
 constexpr int32_t cpuDevice = 1;
+constexpr int32_t cudaDevice = 2;
 
 std::optional<fusestep_dtype> getDtype(const ExchangedTensor &tensor) {
   enum Code : uint8_t { Int = 0, Unsigned = 1, Float = 2, BFloat = 4 };
@@ -99,26 +100,37 @@ std::optional<fusestep_tensor> TensorReader::readPlain(PyObject *tensor) const {
     return std::nullopt;
   }
   const std::optional<fusestep_dtype> dtype = getDtype(view);
-  if (view.deviceType != cpuDevice || !dtype || !isPlain(view, *dtype))
+  const bool onGpu = view.deviceType == cudaDevice;
+  if ((view.deviceType != cpuDevice && !onGpu) || !dtype ||
+      !isPlain(view, *dtype))
     return std::nullopt;
   return fusestep_tensor{static_cast<char *>(view.data) + view.byteOffset,
-                         *dtype, view.rank, view.shape, nullptr};
+                         *dtype,
+                         view.rank,
+                         view.shape,
+                         nullptr,
+                         toDevice(onGpu ? view.deviceNumber : -1)};
 }
 
 fusestep_tensor TensorReader::readDescription(PyObject *description) {
   PyObject *owner = nullptr;
   PyObject *address = nullptr;
   int dtype = 0;
+  int gpu = 0;
   PyObject *shapeTuple = nullptr;
   PyObject *stridesTuple = nullptr;
-  if (!PyArg_ParseTuple(description, "OOiOO", &owner, &address, &dtype,
-                        &shapeTuple, &stridesTuple))
+  if (!PyArg_ParseTuple(description, "OOiOOi", &owner, &address, &dtype,
+                        &shapeTuple, &stridesTuple, &gpu))
     throw PythonError();
   void *data = PyLong_AsVoidPtr(address);
   readIntegers(shapeTuple, shape);
   readIntegers(stridesTuple, strides);
-  return {data, static_cast<fusestep_dtype>(dtype),
-          static_cast<int32_t>(shape.size()), shape.data(), strides.data()};
+  return {data,
+          static_cast<fusestep_dtype>(dtype),
+          static_cast<int32_t>(shape.size()),
+          shape.data(),
+          strides.data(),
+          toDevice(gpu)};
 }
 
 } // namespace fusestep::python

@@ -1,6 +1,7 @@
 // The C API: checks pointers, and turns exceptions into statuses.
 
 #include "runtime/core/SavedState.h"
+#include "runtime/cuda/Nvrtc.h"
 
 using namespace fusestep::runtime;
 
@@ -72,6 +73,33 @@ void fusestep_clear_state(void *memory, size_t bytes) {
   cpu::clear(memory, bytes);
 }
 
+fusestep_status fusestep_paged_allocate(fusestep_device device, size_t bytes,
+                                        void **memory, void **owner) {
+  return guard({memory, owner}, [&] {
+    const Memory pages = device.kind == FUSESTEP_CUDA
+                             ? cuda::Gpu::get(device.index)
+                                   .allocate(cuda::Gpu::Kind::Managed, bytes)
+                             : cpu::mapZeros(bytes);
+    *owner = new Memory(pages);
+    *memory = pages.get();
+  });
+}
+
+void fusestep_paged_free(void *owner) { delete static_cast<Memory *>(owner); }
+
+fusestep_status fusestep_nvrtc_compile(const char *source, const char *arch,
+                                       fusestep_nvrtc_output output,
+                                       const char **data, size_t *size) {
+  thread_local std::string result;
+  return guard({source, arch, data, size}, [&] {
+    result = output == FUSESTEP_NVRTC_IDENTITY
+                 ? cuda::getNvrtcIdentity()
+                 : cuda::compileWithNvrtc(source, arch, output);
+    *data = result.data();
+    *size = result.size();
+  });
+}
+
 void fusestep_rule_release(fusestep_rule *rule) { delete rule; }
 
 fusestep_status fusestep_optimizer_create(const fusestep_rule *rule,
@@ -94,6 +122,14 @@ fusestep_status fusestep_set_hyper(fusestep_optimizer *optimizer, size_t group,
                                    size_t count) {
   return guard({optimizer, name, values}, [&] {
     optimizer->getGroup(group).setHyper(name, {values, count});
+  });
+}
+
+fusestep_status fusestep_bind_hyper(fusestep_optimizer *optimizer, size_t group,
+                                    const char *name,
+                                    const fusestep_tensor *value) {
+  return guard({optimizer, name, value}, [&] {
+    optimizer->getGroup(group).bindHyper(name, importTensor(*value));
   });
 }
 
@@ -144,6 +180,13 @@ fusestep_status fusestep_prepare(fusestep_optimizer *optimizer) {
 
 fusestep_status fusestep_step(fusestep_optimizer *optimizer) {
   return guard({optimizer}, [&] { optimizer->step(); });
+}
+
+fusestep_status fusestep_set_stream(fusestep_optimizer *optimizer, int32_t gpu,
+                                    void *stream) {
+  return guard({optimizer}, [&] {
+    optimizer->getGpu(gpu).stream = static_cast<cuda::Stream>(stream);
+  });
 }
 
 fusestep_status fusestep_set_threads(fusestep_optimizer *optimizer,

@@ -5,9 +5,12 @@
 
 #include "fusestep/runtime.h"
 
+#include <algorithm>
+#include <functional>
 #include <ranges>
 #include <sstream>
 #include <stdexcept>
+#include <utility>
 
 namespace fusestep::runtime {
 

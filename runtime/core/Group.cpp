@@ -48,6 +48,27 @@ void Group::setHyper(std::string_view name, std::span<const double> values) {
              hyper.lowOpen ? '(' : '[', hyper.low, ", ", hyper.high,
              hyper.highOpen ? ')' : ']', ", found ", formatReal(values[i]));
   std::ranges::copy(values, &hypers[hyper.slot]);
+  boundHypers.erase(hyper.slot);
+}
+
+void Group::bindHyper(std::string_view name, Tensor value) {
+  const Rule::Hyper &hyper =
+      rule->hypers[find(*rule, rule->hypers, "hyperparameter", name)];
+  if (hyper.defaults.size() != 1)
+    refuse(name, " is a tuple, so it cannot be bound to a tensor");
+  if (!value.isOnGpu() || value.elements != 1 ||
+      (value.dtype != FUSESTEP_F32 && value.dtype != FUSESTEP_F64))
+    refuse(name, " must be one f32 or f64 on a GPU, found ", value.formatType(),
+           " on ", formatDevice(value.device));
+  boundHypers[hyper.slot] = std::move(value);
+}
+
+void Group::verifyHypersOn(fusestep_device device) const {
+  for (const auto &[slot, value] : boundHypers)
+    if (value.device != device)
+      refuse(std::ranges::find(rule->hypers, slot, &Rule::Hyper::slot)->name,
+             " is on ", formatDevice(value.device), ", and the step runs on ",
+             formatDevice(device));
 }
 
 void Group::setOption(std::string_view name, int64_t value) {
@@ -56,10 +77,15 @@ void Group::setOption(std::string_view name, int64_t value) {
       refuse(name, " must not be negative, found ", value);
     minQuantizedSize = value;
   } else {
-    const size_t index = find(*rule, rule->options, "option", name);
+    const bool common = name == "is_paged" || name == "offload";
+    const size_t index =
+        common ? 0 : find(*rule, rule->options, "option", name);
     if (value != 0 && value != 1)
       refuse(name, " must be false or true, found ", value);
-    options[index] = value == 1;
+    if (common)
+      (name == "offload" ? offloaded : paged) = value == 1;
+    else
+      options[index] = value == 1;
   }
   ++revision;
 }

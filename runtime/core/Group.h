@@ -16,12 +16,27 @@ public:
   explicit Group(const Rule &rule);
 
   void setHyper(std::string_view name, std::span<const double> values);
+  void bindHyper(std::string_view name, Tensor value);
   void setOption(std::string_view name, int64_t value);
   /// For all state if `state` is null.
   void setFormat(const char *state, std::string_view format);
 
   /// Every hyperparameter's value, by slot.
   [[nodiscard]] std::span<const double> getHypers() const { return hypers; }
+
+  /// The tensor that stands in for a hyperparameter's value, or null.
+  [[nodiscard]] const Tensor *getBoundHyper(size_t slot) const {
+    const auto found = boundHypers.find(slot);
+    return found == boundHypers.end() ? nullptr : &found->second;
+  }
+  /// Refuses a step on a device that cannot read those tensors.
+  void verifyHypersOn(fusestep_device device) const;
+
+  /// Whether the state of a tensor with so many elements is paged.
+  [[nodiscard]] bool isPaged(int64_t elements) const {
+    return paged && elements >= 100'000;
+  }
+  [[nodiscard]] bool isOffloaded() const { return offloaded; }
 
   /// The options, and the formats that this weight's state takes, as settings
   /// for the compiler.
@@ -31,7 +46,7 @@ public:
   [[nodiscard]] std::string_view getFormat(std::string_view state,
                                            const Tensor &weight) const;
 
-  /// Changes whenever getVariant may.
+  /// Changes with any option or format.
   [[nodiscard]] uint64_t getRevision() const { return revision; }
 
 private:
@@ -40,7 +55,10 @@ private:
 
   const Rule *rule;
   std::vector<double> hypers;
+  std::map<size_t, Tensor> boundHypers;
   std::vector<bool> options;
+  bool paged = false;
+  bool offloaded = false;
   std::vector<std::string> formats;
   int64_t minQuantizedSize = 4096;
   uint64_t revision = 1;

@@ -71,48 +71,75 @@ void Optimizer::markAliases() {
   weightsMoved = false;
 }
 
+void Optimizer::complete(Param &param) {
+  choosePlan(param);
+  param.complete(groups[param.group], [this](const Param::Need &need) {
+    const size_t bytes = need.layout.countBytes();
+    if (need.layout.isOnGpu())
+      return getGpu(need.layout.device.index).allocateZeros(bytes, need.paged);
+    return need.paged ? cpu::mapZeros(bytes) : cpu::allocateZeros(bytes);
+  });
+}
+
+/// The host checks requirements, wherever the step runs. They involve only the
+/// group's settings, so any variant's scalar phase will do.
+void Optimizer::addRequirements(const Param &param, const Plan &plan) {
+  if (!plan.hasRequirements ||
+      (!jobs.empty() && jobs.back().group == param.group))
+    return;
+  const Group &group = groups[param.group];
+  jobs.push_back(
+      {plan.image ? &rule->getPlan(group.getVariant(*param.weight)) : &plan,
+       &group, param.group});
+}
+
 void Optimizer::prepare() {
   jobs.clear();
-  for (Param &param : params) {
-    if (!param.weight)
-      continue;
-    const Plan &plan =
-        naming(param, [&]() -> const Plan & { return choosePlan(param); });
-    jobs.push_back({&plan,
-                    {},
-                    groups[param.group].getHypers().data(),
-                    1,
-                    0,
-                    true,
-                    false,
-                    param.group});
-  }
+  for (Param &param : params)
+    if (param.weight)
+      naming(param, [&] { addRequirements(param, choosePlan(param)); });
   backend.prepare(jobs);
+}
+
+void Optimizer::addJob(Param &param) {
+  complete(param);
+  const Job job = param.makeJob(groups[param.group]);
+  if (!job.plan->image)
+    counters.push_back(job.counter);
+  if (const fusestep_device device = param.getDevice();
+      device.kind == FUSESTEP_CUDA) {
+    getGpu(device.index).addJob(job);
+    addRequirements(param, *job.plan);
+  } else {
+    jobs.push_back(job);
+  }
 }
 
 void Optimizer::step() {
   if (weightsMoved)
     markAliases();
   jobs.clear();
+  counters.clear();
+  for (auto &[index, gpu] : gpus)
+    gpu.forgetJobs();
   transact([&] {
     for (Param &param : params)
       if (param.grad)
-        naming(param, [&] {
-          choosePlan(param);
-          param.complete(groups[param.group]);
-          jobs.push_back(param.makeJob(groups[param.group]));
-        });
+        naming(param, [&] { addJob(param); });
     backend.prepare(jobs);
+    for (auto &[index, gpu] : gpus)
+      gpu.prepare();
     for (Param &param : params)
       if (param.grad)
         param.commit(groups[param.group]);
   });
 
-  // Nothing has been written so far, and nothing fails from here on.
+  // Nothing has been written so far, and from here on only CUDA can fail.
   backend.run();
-  for (const Param &param : params)
-    if (param.grad)
-      ++param.getStepCount();
+  for (auto &[index, gpu] : gpus)
+    gpu.run(backend);
+  for (int64_t *counter : counters)
+    ++*counter;
 }
 
 } // namespace fusestep::runtime

@@ -5,7 +5,7 @@
 
 #include "runtime/core/Error.h"
 #include "runtime/core/Param.h"
-#include "runtime/cpu/Backend.h"
+#include "runtime/cuda/Backend.h"
 
 #include <deque>
 
@@ -43,6 +43,14 @@ public:
     return param.choosePlan(*rule, groups[param.group]);
   }
 
+  /// Finds the parameter's plan, checks its buffers, and allocates missing
+  /// state.
+  void complete(Param &param);
+
+  cuda::Backend &getGpu(int32_t index) {
+    return gpus.try_emplace(index, index).first->second;
+  }
+
   /// Calls `action`. If it throws, frees the state that it allocated.
   template <typename Action> void transact(const Action &action) {
     try {
@@ -63,11 +71,18 @@ public:
 private:
   Param &getParam(size_t index);
   void markAliases();
+  void addRequirements(const Param &param, const Plan &plan);
+  void addJob(Param &param);
 
   std::vector<size_t> groupSizes;
   bool weightsMoved = false;
-  /// Kept between steps for its capacity.
+  /// After the parameters, so that a GPU is done with state before that is
+  /// freed.
+  std::map<int32_t, cuda::Backend> gpus;
+  // Kept between steps for their capacity: the host's jobs, and the step counts
+  // that the host raises.
   std::vector<Job> jobs;
+  std::vector<int64_t *> counters;
 };
 
 } // namespace fusestep::runtime

@@ -1,6 +1,6 @@
 #include "runtime/core/Param.h"
 
-#include "runtime/core/Error.h"
+#include "runtime/cuda/Gpu.h"
 
 namespace fusestep::runtime {
 namespace {
@@ -9,14 +9,12 @@ namespace {
 bool assign(std::optional<Tensor> &slot, const fusestep_tensor *descriptor) {
   if (!descriptor)
     return std::exchange(slot, std::nullopt).has_value();
-  if (slot && slot->hasLayout(*descriptor)) {
+  const bool sameLayout = slot && slot->hasLayout(*descriptor);
+  if (sameLayout && (!slot->isOnGpu() || slot->data == descriptor->data))
     slot->setData(descriptor->data);
-    return false;
-  }
-  Tensor tensor(*descriptor);
-  tensor.setData(descriptor->data);
-  slot = std::move(tensor);
-  return true;
+  else
+    slot = importTensor(*descriptor);
+  return !sameLayout;
 }
 
 std::string getTypeSetting(const char *key, const char *what,
@@ -35,6 +33,14 @@ void verifyWritable(std::string_view what, const Tensor &tensor) {
 }
 
 } // namespace
+
+Tensor importTensor(const fusestep_tensor &descriptor) {
+  Tensor tensor(descriptor);
+  tensor.setData(descriptor.data);
+  if (tensor.isOnGpu() && tensor.elements > 0)
+    tensor.managed = cuda::Gpu::get(tensor.device.index).vet(tensor.data);
+  return tensor;
+}
 
 Param::Binding &Param::findState(std::string_view name) {
   const auto found = std::ranges::find(state, name, &Binding::name);
@@ -79,19 +85,28 @@ const Plan &Param::choosePlan(const Rule &rule, const Group &settings) {
       getTypeSetting("grad-dtype=", "gradient", grad ? *grad : *weight));
   if (copy)
     variant.push_back(getTypeSetting("copy-dtype=", "copy", *copy));
+  const fusestep_device device =
+      settings.isOffloaded() ? fusestep_device{} : weight->device;
+  if (device.kind == FUSESTEP_CUDA)
+    variant.insert(
+        variant.end(),
+        {"target=cuda", "arch=" + cuda::Gpu::get(device.index).arch});
   const Plan &chosen = rule.getPlan(variant);
 
   tensors.clear();
-  needs = {{&findState("step"), Tensor(FUSESTEP_I64, {})}};
+  needs = {{&findState("step"), Tensor(FUSESTEP_I64, {}), false}};
   for (const Plan::Buffer &buffer : chosen.buffers) {
     if (buffer.role != Plan::Role::State)
       continue;
+    const bool perElement = buffer.extent == Plan::Extent::Element;
     const Shape shape =
-        buffer.extent == Plan::Extent::Block
-            ? Shape{(weight->elements + chosen.block - 1) / chosen.block}
-            : weight->shape;
-    needs.push_back({&findState(buffer.name), Tensor(buffer.dtype, shape)});
+        perElement ? weight->shape
+                   : Shape{chosen.getUnits(buffer, 0, weight->elements).second};
+    needs.push_back({&findState(buffer.name), Tensor(buffer.dtype, shape),
+                     perElement && settings.isPaged(weight->elements)});
   }
+  for (Need &need : needs)
+    need.layout.device = device;
   planRevision = settings.getRevision();
   plan = &chosen;
   return chosen;
@@ -100,31 +115,41 @@ const Plan &Param::choosePlan(const Rule &rule, const Group &settings) {
 std::span<const fusestep_state> Param::describeState() {
   description.clear();
   describedStrides.clear();
-  for (const auto &[binding, layout] : needs) {
+  for (const auto &[binding, layout, paged] : needs) {
     fusestep_tensor tensor = layout.describe();
     const std::optional<Tensor> &held = binding->tensor;
-    if (held && held->dtype == layout.dtype && held->shape == layout.shape) {
+    if (held && held->dtype == layout.dtype && held->shape == layout.shape &&
+        held->device == layout.device) {
       tensor.data = held->data;
       if (!held->contiguous) {
         describedStrides.reserve(needs.size());
         tensor.strides = describedStrides.emplace_back(held->strides).data();
       }
     }
-    description.push_back({binding->name.c_str(), tensor});
+    description.push_back({binding->name.c_str(), tensor, paged ? 1 : 0});
   }
   return description;
 }
 
-void Param::verify(const Group &settings) const {
+void Param::verifyOperands() const {
   verifyWritable("weight", *weight);
   if (copy)
     verifyWritable("copy", *copy);
   for (const auto &[what, tensor] :
-       {std::pair("gradient", &grad), std::pair("copy", &copy)})
-    if (*tensor && (*tensor)->shape != weight->shape)
+       {std::pair("gradient", &grad), std::pair("copy", &copy)}) {
+    if (!*tensor)
+      continue;
+    if ((*tensor)->shape != weight->shape)
       refuse("the ", what, " has shape ", formatShape((*tensor)->shape),
              ", and the weight ", formatShape(weight->shape));
+    if ((*tensor)->device != weight->device &&
+        (tensor == &grad || weight->isOnGpu()))
+      refuse("the ", what, " is on ", formatDevice((*tensor)->device),
+             ", and the weight on ", formatDevice(weight->device));
+  }
+}
 
+void Param::verifyState(const Group &settings) const {
   for (const Binding &binding : state) {
     if (!binding.tensor)
       continue;
@@ -140,6 +165,10 @@ void Param::verify(const Group &settings) const {
         tensor.shape != need->layout.shape)
       refuse("the state '", binding.name, "' is ", tensor.formatType(),
              "; expected ", need->layout.formatType());
+    if (tensor.device != need->layout.device)
+      refuse("the state '", binding.name, "' is on ",
+             formatDevice(tensor.device), "; expected ",
+             formatDevice(need->layout.device));
     if (const std::string_view format =
             settings.getFormat(binding.name, *weight);
         !binding.format.empty() && binding.format != format)
@@ -164,19 +193,21 @@ const Tensor *Param::findTensor(const Plan::Buffer &buffer) {
   }
 }
 
-void Param::complete(const Group &settings) {
+void Param::complete(const Group &settings, const Allocator &allocate) {
   if (!tensors.empty())
     return;
-  verify(settings);
+  verifyOperands();
+  verifyState(settings);
   committed = false;
-  for (const auto &[binding, layout] : needs) {
-    if (binding->tensor)
+  for (const Need &need : needs) {
+    Binding &binding = *need.binding;
+    if (binding.tensor)
       continue;
-    provisional.push_back(binding);
-    binding->memory =
-        cpu::allocateZeros(layout.elements * getSize(layout.dtype));
-    binding->tensor = layout;
-    binding->tensor->setData(binding->memory.get());
+    provisional.push_back(&binding);
+    binding.memory = allocate(need);
+    binding.tensor = need.layout;
+    binding.tensor->setData(binding.memory.get());
+    binding.tensor->managed = need.paged && need.layout.isOnGpu();
   }
 
   // Blocks follow the row-major order. Without them, any shared order will do.
@@ -205,22 +236,29 @@ void Param::rollBack() {
   }
 }
 
-int64_t &Param::getStepCount() const {
-  return *reinterpret_cast<int64_t *>(needs.front().binding->tensor->data);
-}
-
 Job Param::makeJob(const Group &settings) const {
-  const int64_t count = getStepCount();
-  if (count < 0 || count == INT64_MAX)
-    refuse("the step count ", count, " is impossible");
-  return {plan,
-          tensors,
-          settings.getHypers().data(),
-          count + 1,
-          weight->elements,
-          flat,
-          aliased,
-          group};
+  const Tensor &counter = *needs.front().binding->tensor;
+  settings.verifyHypersOn(counter.device);
+  Job job = {plan,
+             &settings,
+             group,
+             tensors,
+             weight->elements,
+             reinterpret_cast<int64_t *>(counter.data),
+             1,
+             flat,
+             aliased};
+  if (counter.isOnGpu())
+    return job;
+  if (*job.counter < 0 || *job.counter == INT64_MAX)
+    refuse("the step count ", *job.counter, " is impossible");
+  job.step = *job.counter + 1;
+  if (getDevice().kind == FUSESTEP_CUDA &&
+      (!flat || (aliased && weight->isOnGpu())))
+    throw Error(FUSESTEP_UNSUPPORTED,
+                "a step between the host and a GPU needs ",
+                flat ? "weights that do not overlap" : "contiguous tensors");
+  return job;
 }
 
 } // namespace fusestep::runtime

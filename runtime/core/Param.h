@@ -7,10 +7,14 @@
 #include "runtime/core/Job.h"
 #include "runtime/cpu/Memory.h"
 
+#include <functional>
 #include <list>
 #include <optional>
 
 namespace fusestep::runtime {
+
+/// Checks a descriptor, and that a GPU's tensor is really there.
+Tensor importTensor(const fusestep_tensor &descriptor);
 
 /// Buffers are often bound anew for every step, mostly to the same layout, so
 /// what follows from layouts is worked out only when one changes. Errors here
@@ -21,7 +25,7 @@ public:
     std::string name;
     std::optional<Tensor> tensor;
     /// Set where the runtime allocated the tensor.
-    cpu::Memory memory;
+    Memory memory;
     /// What it was last written in. Two formats may share a layout.
     std::string format;
   };
@@ -30,7 +34,10 @@ public:
   struct Need {
     Binding *binding;
     Tensor layout;
+    bool paged;
   };
+
+  using Allocator = std::function<Memory(const Need &)>;
 
   Param(size_t group, std::string label)
       : group(group), label(std::move(label)) {}
@@ -47,13 +54,16 @@ public:
   [[nodiscard]] std::span<const Need> getNeeds() const { return needs; }
   std::span<const fusestep_state> describeState();
   /// Checks the buffers against the plan, and allocates missing state.
-  void complete(const Group &settings);
+  void complete(const Group &settings, const Allocator &allocate);
   /// Follow complete, once the call that needed it has succeeded or failed.
   void commit(const Group &settings);
   void rollBack();
 
   [[nodiscard]] Job makeJob(const Group &settings) const;
-  [[nodiscard]] int64_t &getStepCount() const;
+  /// The GPU that has any of the tensors, or else the CPU.
+  [[nodiscard]] fusestep_device getDevice() const {
+    return (copy && copy->isOnGpu() ? copy : weight)->device;
+  }
 
   size_t group;
   /// How messages refer to it.
@@ -65,7 +75,8 @@ public:
 
 private:
   Binding &findState(std::string_view name);
-  void verify(const Group &settings) const;
+  void verifyOperands() const;
+  void verifyState(const Group &settings) const;
   const Tensor *findTensor(const Plan::Buffer &buffer);
 
   std::optional<Tensor> copy;

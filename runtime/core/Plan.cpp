@@ -34,7 +34,7 @@ Plan::Buffer parseBuffer(const json::value &buffer) {
 
 } // namespace
 
-Plan::Plan(const fusestep_program &program) {
+Plan::Plan(const fusestep_program &program) : image(program.image) {
   const json::value plan = json::parse(program.plan);
   if (const int format = member<int>(plan, "format");
       format != FUSESTEP_PLAN_FORMAT)
@@ -46,13 +46,16 @@ Plan::Plan(const fusestep_program &program) {
       scalarSlots = buffers.back().slots;
 
   const json::array &listed = plan.at("phases").as_array();
-  if (listed.size() != program.kernel_count)
+  if (!image && listed.size() != program.kernel_count)
     refuse("the plan has ", listed.size(), " phases and ", program.kernel_count,
            " kernels");
-  for (const json::value &phase : listed)
+  for (const json::value &phase : listed) {
     phases.push_back({parseEnum<Kind>(phase, "kind", {"scalar", "sweep"}),
-                      program.kernels[phases.size()],
+                      member<std::string>(phase, "kernel"),
+                      image ? nullptr : program.kernels[phases.size()],
                       member<std::vector<std::string>>(phase, "requirements")});
+    hasRequirements |= !phases.back().requirements.empty();
+  }
 }
 
 } // namespace fusestep::runtime

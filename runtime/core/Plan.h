@@ -29,12 +29,26 @@ struct Plan {
 
   struct Phase {
     Kind kind;
+    std::string name;
+    /// Null in a plan for a GPU.
     fusestep_kernel kernel;
     std::vector<std::string> requirements;
   };
 
   explicit Plan(const fusestep_program &program);
 
+  /// The first and the number of the units of `buffer` that hold `count`
+  /// elements from `first`.
+  [[nodiscard]] std::pair<int64_t, int64_t>
+  getUnits(const Buffer &buffer, int64_t first, int64_t count) const {
+    if (buffer.extent == Extent::Block)
+      return {first / block, (count + block - 1) / block};
+    return {first, count};
+  }
+
+  /// The kernels for a GPU; null in a plan for the CPU.
+  const void *image;
+  bool hasRequirements = false;
   /// Zero in a plan without blocks.
   int64_t block = 0;
   /// The length of the buffer with the role Scalars, if there is one.

@@ -31,15 +31,11 @@ template <typename T> Bytes asBytes(const T &value) {
   return std::as_bytes(std::span(&value, 1));
 }
 
-int64_t countBytes(const Tensor &tensor) {
-  return tensor.elements * getSize(tensor.dtype);
-}
-
 /// What must agree between a saved parameter and the one that receives it.
 json::object describeParam(Optimizer &optimizer, Param &param) {
   naming(param, [&] { optimizer.choosePlan(param); });
   json::array state;
-  for (const auto &[binding, layout] : param.getNeeds())
+  for (const auto &[binding, layout, paged] : param.getNeeds())
     state.emplace_back(binding->name + ": " + layout.formatType());
   return {{"group", param.group},
           {"shape", formatShape(param.weight->shape)},
@@ -64,6 +60,40 @@ bool hasState(const Param &param) {
   return std::ranges::any_of(param.getNeeds(), [](const Param::Need &need) {
     return need.binding->tensor.has_value();
   });
+}
+
+void complete(Optimizer &optimizer, Param &param) {
+  optimizer.complete(param);
+  for (const Param::Need &need : param.getNeeds())
+    if (need.layout.isOnGpu() && !need.binding->tensor->contiguous)
+      throw Error(FUSESTEP_UNSUPPORTED, "the state '", need.binding->name,
+                  "' is on a GPU and not contiguous");
+}
+
+/// Copies `count` elements from number `first` to the host.
+void read(Optimizer &optimizer, const Tensor &tensor, int64_t first,
+          int64_t count, std::byte *to) {
+  const int64_t size = getSize(tensor.dtype);
+  if (tensor.isOnGpu())
+    optimizer.getGpu(tensor.device.index)
+        .download(to, tensor.data + (first * size), count * size);
+  else
+    cpu::gather(tensor, first, count, to);
+}
+
+/// Fills a tensor from the host or, if `from` is null, with zeros.
+void fill(Optimizer &optimizer, const Tensor &tensor, const std::byte *from) {
+  if (tensor.isOnGpu()) {
+    cuda::Backend &gpu = optimizer.getGpu(tensor.device.index);
+    if (from)
+      gpu.upload(tensor.data, from, tensor.countBytes());
+    else
+      gpu.clear(tensor.data, tensor.countBytes());
+  } else if (from) {
+    cpu::scatter(tensor, 0, tensor.elements, from);
+  } else {
+    cpu::fillZero(tensor);
+  }
 }
 
 /// Returns the header, and leaves `file` at the buffers.
@@ -120,10 +150,10 @@ void matchParam(Optimizer &optimizer, Param &param, const json::value &saved,
     for (const auto &[key, value] : present)
       expectEqual(key, saved.at(key), value);
     if (started || hasState(param))
-      param.complete(optimizer.groups[param.group]);
+      complete(optimizer, param);
   });
-  for (const auto &[binding, layout] : param.getNeeds()) {
-    const size_t size = started ? countBytes(layout) : 0;
+  for (const auto &[binding, layout, paged] : param.getNeeds()) {
+    const size_t size = started ? layout.countBytes() : 0;
     if (size > buffers.size())
       refuse("it is shorter than its header says");
     if (binding->tensor)
@@ -150,12 +180,8 @@ void restore(Optimizer &optimizer, Bytes file) {
     if (hasState(param))
       param.commit(groups[param.group]);
   optimizer.groups = std::move(groups);
-  for (const auto &[tensor, source] : copies) {
-    if (source)
-      cpu::scatter(*tensor, 0, tensor->elements, source);
-    else
-      cpu::fillZero(*tensor);
-  }
+  for (const auto &[tensor, source] : copies)
+    fill(optimizer, *tensor, source);
 }
 
 } // namespace
@@ -172,7 +198,7 @@ void saveState(Optimizer &optimizer, const std::string &path) {
     params.emplace_back(std::move(description));
     if (!hasState(param))
       continue;
-    naming(param, [&] { param.complete(optimizer.groups[param.group]); });
+    naming(param, [&] { complete(optimizer, param); });
     param.commit(optimizer.groups[param.group]);
     for (const Param::Need &need : param.getNeeds())
       tensors.push_back(&*need.binding->tensor);
@@ -197,7 +223,7 @@ void saveState(Optimizer &optimizer, const std::string &path) {
     for (int64_t first = 0, count = 0; first < tensor->elements;
          first += count) {
       count = std::min(tensor->elements - first, std::ssize(tile) / size);
-      cpu::gather(*tensor, first, count, tile.data());
+      read(optimizer, *tensor, first, count, tile.data());
       write(std::span(tile).first(count * size));
     }
   }

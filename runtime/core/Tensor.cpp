@@ -24,6 +24,10 @@ constexpr int64_t maxElements = int64_t{1} << 52;
 
 std::string formatShape(const Shape &shape) { return "[" + join(shape) + "]"; }
 
+std::string formatDevice(fusestep_device device) {
+  return device.kind == FUSESTEP_CPU ? "the CPU" : concat("GPU ", device.index);
+}
+
 std::string_view getName(fusestep_dtype dtype) { return dtypes.at(dtype).name; }
 
 int64_t getSize(fusestep_dtype dtype) { return dtypes[dtype].size; }
@@ -54,6 +58,12 @@ Tensor::Tensor(const fusestep_tensor &descriptor) {
     refuse("expected a shape of 0 to ", maxRank, " axes");
   *this = Tensor(descriptor.dtype,
                  Shape(descriptor.shape, descriptor.shape + rank));
+  device = descriptor.device;
+  if (device.kind == FUSESTEP_CPU
+          ? device.index != 0
+          : device.kind != FUSESTEP_CUDA || device.index < 0)
+    refuse("unknown device: kind ", static_cast<int>(device.kind), ", index ",
+           device.index);
   if (!descriptor.strides || elements == 0)
     return;
   // The stride of an axis of length 1 means nothing, so it stays row-major.
@@ -70,7 +80,8 @@ Tensor::Tensor(const fusestep_tensor &descriptor) {
 }
 
 bool Tensor::hasLayout(const fusestep_tensor &descriptor) const {
-  if (descriptor.dtype != dtype || descriptor.rank != std::ssize(shape) ||
+  if (descriptor.dtype != dtype || descriptor.device != device ||
+      descriptor.rank != std::ssize(shape) ||
       (descriptor.rank > 0 && !descriptor.shape) ||
       (!descriptor.strides && !contiguous))
     return false;
@@ -85,14 +96,20 @@ bool Tensor::hasLayout(const fusestep_tensor &descriptor) const {
 void Tensor::setData(void *address) {
   if (!address && elements > 0)
     refuse("the data pointer is null");
-  if ((reinterpret_cast<uintptr_t>(address) & (getSize(dtype) - 1)) != 0)
+  // CPU kernels take any address. A GPU's do not, and a count is read directly.
+  if ((device.kind != FUSESTEP_CPU || dtype == FUSESTEP_I64) &&
+      (reinterpret_cast<uintptr_t>(address) & (getSize(dtype) - 1)) != 0)
     refuse("the data pointer is not aligned for ", getName(dtype));
   data = static_cast<std::byte *>(address);
 }
 
 fusestep_tensor Tensor::describe() const {
-  return {data, dtype, static_cast<int32_t>(shape.size()), shape.data(),
-          contiguous ? nullptr : strides.data()};
+  return {data,
+          dtype,
+          static_cast<int32_t>(shape.size()),
+          shape.data(),
+          contiguous ? nullptr : strides.data(),
+          device};
 }
 
 std::string Tensor::formatType() const {

@@ -11,11 +11,17 @@
 #include <string>
 #include <string_view>
 
+inline bool operator==(fusestep_device a, fusestep_device b) {
+  return a.kind == b.kind && a.index == b.index;
+}
+
 namespace fusestep::runtime {
 
 using Shape = boost::container::small_vector<int64_t, 4>;
 
 std::string formatShape(const Shape &shape);
+
+std::string formatDevice(fusestep_device device);
 
 /// The dialect's name for the type.
 std::string_view getName(fusestep_dtype dtype);
@@ -37,6 +43,9 @@ struct Tensor {
   /// Such as "f32 [2, 3]".
   [[nodiscard]] std::string formatType() const;
 
+  [[nodiscard]] bool isOnGpu() const { return device.kind == FUSESTEP_CUDA; }
+  [[nodiscard]] int64_t countBytes() const { return elements * getSize(dtype); }
+
   /// Whether each element is sure to have an address of its own.
   [[nodiscard]] bool isDisjoint() const;
   /// Whether the elements fill an interval, in some order of the axes.
@@ -48,11 +57,14 @@ struct Tensor {
 
   std::byte *data = nullptr;
   fusestep_dtype dtype = FUSESTEP_F32;
+  fusestep_device device{};
   Shape shape;
   Shape strides;
   int64_t elements = 1;
   /// Row-major with no gaps.
   bool contiguous = true;
+  /// In CUDA's managed memory.
+  bool managed = false;
 };
 
 } // namespace fusestep::runtime

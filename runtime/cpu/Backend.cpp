@@ -21,19 +21,10 @@ constexpr int64_t callCost = 256;
 /// The address of a buffer that belongs to no tensor.
 void *locateShared(const Job &job, const Plan::Buffer &buffer, float *scalars) {
   if (buffer.role == Plan::Role::Hypers)
-    return const_cast<double *>(job.hypers);
+    return const_cast<double *>(job.settings->getHypers().data());
   if (buffer.role == Plan::Role::Step)
     return const_cast<int64_t *>(&job.step);
   return scalars;
-}
-
-/// The units of a buffer's extent that `count` elements from `first` cover.
-std::pair<int64_t, int64_t> getUnits(const Plan &plan,
-                                     const Plan::Buffer &buffer, int64_t first,
-                                     int64_t count) {
-  if (buffer.extent == Plan::Extent::Block)
-    return {first / plan.block, (count + plan.block - 1) / plan.block};
-  return {first, count};
 }
 
 /// Sweeps `count` elements from `first`, which fit a tile unless the job is
@@ -47,7 +38,7 @@ void sweep(const Job &job, float *scalars, int64_t first, int64_t count,
   for (size_t i = 0; i < plan.buffers.size(); ++i) {
     const Plan::Buffer &buffer = plan.buffers[i];
     const Tensor *tensor = job.tensors[i];
-    const auto [start, length] = getUnits(plan, buffer, first, count);
+    const auto [start, length] = plan.getUnits(buffer, first, count);
     if (!tensor) {
       addresses[i] = locateShared(job, buffer, scalars);
     } else if (!isStaged(i)) {
@@ -63,8 +54,7 @@ void sweep(const Job &job, float *scalars, int64_t first, int64_t count,
       phase.kernel(addresses, count);
   for (size_t i = 0; !job.flat && i < plan.buffers.size(); ++i)
     if (plan.buffers[i].written && isStaged(i)) {
-      const auto [start, length] =
-          getUnits(plan, plan.buffers[i], first, count);
+      const auto [start, length] = plan.getUnits(plan.buffers[i], first, count);
       scatter(*job.tensors[i], start, length, tiles + (i * tileBytes));
     }
 }
@@ -118,7 +108,7 @@ void Backend::prepare(std::span<const Job> jobs) {
     // inputs.
     if (!entries.empty()) {
       const Job &last = *entries.back().job;
-      if (last.plan == job.plan && last.hypers == job.hypers &&
+      if (last.plan == job.plan && last.settings == job.settings &&
           last.step == job.step) {
         entries.push_back({&job, entries.back().scalars, 0, 0});
         continue;

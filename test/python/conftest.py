@@ -1,17 +1,82 @@
-"""Fixtures that spread a test over every rule and over both kinds of state."""
+"""The choice of device, and fixtures that spread a test over every rule and kind of state."""
 
 import pytest
 import torch
 
 pytest.register_assert_rewrite("support")
 
+from support import devices, standin, tensors  # noqa: E402
 from support.table import RULES  # noqa: E402
+
+# The devices on which a marked test runs, and why it is skipped on the others.
+NEEDS = {
+    "host_only": ({"cpu"}, "concerns only the host: needs --device=cpu"),
+    "gpu": ({"cuda", "standin"}, "needs --device=cuda or --device=standin"),
+    "real_gpu": ({"cuda"}, "needs a real GPU and --device=cuda"),
+}
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--device",
+        choices=["cpu", "cuda", "standin"],
+        default="cpu",
+        help="where the tests' tensors are; standin is the CUDA back end on a stand-in driver",
+    )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config):
+    if config.getoption("device") == "standin":
+        standin.enter_environment(config)
+
+
+def pytest_configure(config):
+    for name, (_, reason) in NEEDS.items():
+        config.addinivalue_line("markers", f"{name}: {reason}")
+    config.addinivalue_line("markers", "standin: run by --device=standin when no path is given")
+
+    # Test modules are imported after this, so they may copy these values.
+    devices.UNDER_TEST = config.getoption("device")
+    if devices.UNDER_TEST == "cuda":
+        if not torch.cuda.is_available():
+            raise pytest.UsageError("--device=cuda: torch finds no GPU")
+        tensors.DEVICE = torch.device("cuda", 0)
+
+
+def pytest_report_header():
+    model = f" ({torch.cuda.get_device_name(0)})" if devices.UNDER_TEST == "cuda" else ""
+    return f"device: {devices.UNDER_TEST}{model}"
+
+
+def pytest_collection_modifyitems(config, items):
+    # The stand-in compiles each kernel for the host, which is too slow for the whole suite.
+    if devices.UNDER_TEST == "standin" and not config.getoption("file_or_dir"):
+        others = [item for item in items if not item.get_closest_marker("standin")]
+        config.hook.pytest_deselected(items=others)
+        items[:] = [item for item in items if item.get_closest_marker("standin")]
+    for item in items:
+        for name, (allowed, reason) in NEEDS.items():
+            if devices.UNDER_TEST not in allowed and item.get_closest_marker(name):
+                item.add_marker(pytest.mark.skip(reason=reason))
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _private_kernel_cache(tmp_path_factory):
+def _private_kernel_cache(request, tmp_path_factory):
+    folder = tmp_path_factory.getbasetemp()
+    # The workers of one run share it, so that each kernel is compiled once.
+    if hasattr(request.config, "workerinput"):
+        folder = folder.parent
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("FUSESTEP_CACHE_DIR", str(tmp_path_factory.mktemp("kernels")))
+        patch.setenv("FUSESTEP_CACHE_DIR", str(folder / "kernels"))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _standin_devices():
+    with pytest.MonkeyPatch.context() as patch:
+        if devices.UNDER_TEST == "standin":
+            patch.setattr("fusestep.optim._devices.active", standin.StandinDevices())
         yield
 
 

@@ -51,15 +51,18 @@ def test_resuming_changes_no_bit(rule, dtype, fmt):
     assert_resumes(row, weights(dtype=DTYPES[dtype]), saved_after=2)
 
 
+@pytest.mark.standin
 @pytest.mark.parametrize("row", CLASSES, ids=str)
 def test_every_class_resumes_with_its_default_format(row):
     assert_resumes(row, weights([(4100,), (70,)], torch.bfloat16), saved_after=2)
 
 
+@pytest.mark.standin
 def test_resuming_from_before_the_first_step(stored_rule):
     assert_resumes(stored_rule, weights(), saved_after=0)
 
 
+@pytest.mark.standin
 def test_resuming_with_a_frozen_parameter(stored_rule):
     params = weights()
     params[0].requires_grad_(False)
@@ -118,6 +121,7 @@ def test_the_default_format_gives_way_to_the_checkpoint(rule, fmt, dtype):
     assert_identical(snapshot(train(target, 2)), snapshot(train(source, 2)))
 
 
+@pytest.mark.standin
 @pytest.mark.parametrize(("saved", "chosen"), list(itertools.permutations(FORMATS, 2)))
 def test_an_explicit_format_converts_the_checkpoint(rule, saved, chosen):
     source = train(rule.build(weights([(4100,)]), state_format=saved), 2)

@@ -3,10 +3,11 @@
 import pytest
 import torch
 
-from support.checks import arithmetic_error, checked_training
+from support.checks import arithmetic_error, assert_same_bits, checked_training
+from support.devices import without_standin
 from support.storage import FORMATS, MIN_8BIT_SIZE, format_of, formats_of, stored
 from support.table import ROWS
-from support.tensors import DTYPES, exact, gradient, train, weights
+from support.tensors import DTYPES, exact, gradient, train, twins, weights
 
 # One tensor just large enough for 8-bit state, with a short last block, and one just too small.
 SHAPES = [(67, 63), (4001,)]
@@ -30,8 +31,8 @@ def cells(rows):
     ]
 
 
-def build(row, dtype, fmt):
-    params = weights(SHAPES, DTYPES[dtype])
+def build(row, dtype, fmt, place=list):
+    params = place(weights(SHAPES, DTYPES[dtype]))
     return params, (row.using(state_format=fmt) if fmt else row).build(params)
 
 
@@ -83,6 +84,7 @@ def assert_follows(rule, row, dtype, fmt):
         assert (exact(param) - want).norm() / travelled <= tolerance
 
 
+@pytest.mark.standin
 @pytest.mark.parametrize(("row", "dtype", "fmt"), cells(ROWS))
 def test_each_step_is_the_reference_correctly_rounded(row, dtype, fmt):
     params, optimizer = build(row, dtype, fmt)
@@ -91,6 +93,18 @@ def test_each_step_is_the_reference_correctly_rounded(row, dtype, fmt):
         assert param.dtype == DTYPES[dtype]
         formats = formats_of(optimizer.state[param])
         assert formats == dict.fromkeys(formats, expected_format(row, param, fmt))
+
+
+@pytest.mark.gpu
+@pytest.mark.standin
+@pytest.mark.parametrize(("row", "dtype", "fmt"), cells(ROWS))
+def test_whole_run_has_the_bits_of_the_cpu_target(row, dtype, fmt):
+    _, on_gpu = build(row, dtype, fmt)
+    train(on_gpu, STEPS)
+    with without_standin():
+        _, on_host = build(row, dtype, fmt, lambda params: twins(params, None))
+        train(on_host, STEPS)
+    assert_same_bits(on_gpu, on_host)
 
 
 @pytest.mark.parametrize(("row", "dtype", "fmt"), cells(ROWS))

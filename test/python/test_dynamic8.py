@@ -12,6 +12,8 @@ from support.dynamic8 import BLOCK, SIGNED_ZERO
 from support.storage import decode_state, formats_of, is_signed
 from support.tensors import DEVICE, exact, gradient, noise, parameter, train, weights
 
+pytestmark = pytest.mark.standin
+
 EIGHT_BIT = {"state_format": "dynamic8", "min_8bit_size": 1}
 
 # A tie to within f32 rounding: 4 ulp in the table, and as much again in scaling the value.

@@ -11,6 +11,8 @@ from support import processes
 from support.table import RULES
 from support.tensors import train, weights
 
+pytestmark = pytest.mark.host_only
+
 DAMAGE = {
     "emptied": lambda data: b"",
     "truncated": lambda data: data[: len(data) // 2],

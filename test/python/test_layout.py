@@ -3,8 +3,10 @@
 import pytest
 import torch
 
-from support.checks import assert_identical, snapshot
+from support.checks import assert_identical, checked_training, snapshot
 from support.tensors import DEVICE, DTYPES, gradient, parameter, train, weights
+
+pytestmark = pytest.mark.standin
 
 # Each layout is a shape, its strides and an offset into a larger buffer.
 LAYOUTS = {
@@ -78,3 +80,13 @@ def test_weights_side_by_side_in_one_buffer(stored_rule):
     packed = [torch.nn.Parameter(view) for view in torch.cat(separate).detach().split(sizes)]
     results = [snapshot(train(stored_rule.build(params), 3)) for params in (packed, separate)]
     assert_identical(*results)
+
+
+@pytest.mark.host_only
+def test_a_weight_at_an_odd_byte(stored_rule):
+    """As a weight mapped from a safetensors file can be."""
+    (values,) = weights([(700,)])
+    memory = torch.frombuffer(bytearray(4 * 700 + 1), dtype=torch.float32, offset=1)
+    param = torch.nn.Parameter(memory.copy_(values.detach()))
+    assert param.data_ptr() % 2 == 1
+    checked_training(stored_rule.build([param]), stored_rule)

@@ -113,7 +113,7 @@ def test_an_unknown_keyword_is_refused(row):
 
 @pytest.mark.parametrize(
     ("row", "name"),
-    [(ADAM, "capturable"), (ADAMW, "capturable")]
+    [pytest.param(row, "capturable", marks=pytest.mark.host_only) for row in (ADAM, ADAMW)]
     + [(row, "differentiable") for row in (ADAM, ADAMW, SGD)],
     ids=str,
 )

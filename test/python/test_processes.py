@@ -16,6 +16,8 @@ from support.checks import assert_identical, snapshot
 from support.table import RULES
 from support.tensors import set_gradients, train, weights
 
+pytestmark = pytest.mark.host_only
+
 # Enough work for any runtime to share among threads, in pieces that do not divide evenly.
 LARGE = [(300_007,), (5,), (257, 129)]
 

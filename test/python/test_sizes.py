@@ -5,6 +5,8 @@ import pytest
 from support.checks import checked_training
 from support.tensors import DTYPES, weights
 
+pytestmark = pytest.mark.standin
+
 
 def around(*sizes):
     return [(size + offset,) for size in sizes for offset in (-1, 0, 1)]

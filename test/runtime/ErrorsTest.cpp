@@ -165,25 +165,25 @@ TEST_F(Refusals, Descriptors) {
   const std::array<int64_t, 2> vast = {int64_t{1} << 32, int64_t{1} << 32};
   const int64_t far = INT64_MIN;
   // NOLINTBEGIN(*-designated-initializers): a table reads better in columns.
-  expectRefused({data, std::bit_cast<fusestep_dtype>(6), 1, &four, nullptr},
+  expectRefused({data, std::bit_cast<fusestep_dtype>(6), 1, &four, nullptr, {}},
                 "unknown type number 6");
-  expectRefused({data, FUSESTEP_F32, -1, &four, nullptr},
+  expectRefused({data, FUSESTEP_F32, -1, &four, nullptr, {}},
                 "expected a shape of 0 to 64 axes");
-  expectRefused({data, FUSESTEP_F32, 65, &four, nullptr},
+  expectRefused({data, FUSESTEP_F32, 65, &four, nullptr, {}},
                 "expected a shape of 0 to 64 axes");
-  expectRefused({data, FUSESTEP_F32, 1, nullptr, nullptr},
+  expectRefused({data, FUSESTEP_F32, 1, nullptr, nullptr, {}},
                 "expected a shape of 0 to 64 axes");
-  expectRefused({data, FUSESTEP_F32, 1, &negative, nullptr},
+  expectRefused({data, FUSESTEP_F32, 1, &negative, nullptr, {}},
                 "the shape [-1] is impossible");
-  expectRefused({data, FUSESTEP_F32, 2, vast.data(), nullptr},
+  expectRefused({data, FUSESTEP_F32, 2, vast.data(), nullptr, {}},
                 "the shape [4294967296, 4294967296] is impossible");
-  expectRefused({data, FUSESTEP_F32, 1, &four, &far},
+  expectRefused({data, FUSESTEP_F32, 1, &four, &far, {}},
                 "the stride -9223372036854775808 is impossible");
-  expectRefused({nullptr, FUSESTEP_F32, 1, &four, nullptr},
+  expectRefused({nullptr, FUSESTEP_F32, 1, &four, nullptr, {}},
                 "the data pointer is null");
   expectRefused(
-      {static_cast<char *>(data) + 2, FUSESTEP_F32, 1, &four, nullptr},
-      "the data pointer is not aligned for f32");
+      {static_cast<char *>(data) + 2, FUSESTEP_I64, 1, &four, nullptr, {}},
+      "the data pointer is not aligned for i64");
   // NOLINTEND(*-designated-initializers)
   EXPECT_TRUE(
       fails([&] { optimizer.stateLayout(2); }, "there is no parameter 2"));

@@ -20,8 +20,10 @@ struct Provider : testing::Test {
             [](void *self, const char *const *, fusestep_program *program) {
               Provider &test = *static_cast<Provider *>(self);
               ++test.requests;
-              *program = {
-                  .plan = test.plan, .kernels = nullptr, .kernel_count = 0};
+              *program = {.plan = test.plan,
+                          .kernels = nullptr,
+                          .kernel_count = 0,
+                          .image = nullptr};
               return test.plan
                          ? FUSESTEP_OK
                          : fusestep_fail(FUSESTEP_BAD_SPEC, "no such variant");

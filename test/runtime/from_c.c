@@ -10,8 +10,10 @@ int main(void) {
   float weight[] = {1, 2};
   float grad[] = {4, -4};
   const int64_t length = 2;
-  const fusestep_tensor weights = {weight, FUSESTEP_F32, 1, &length, NULL};
-  const fusestep_tensor grads = {grad, FUSESTEP_F32, 1, &length, NULL};
+  const fusestep_tensor weights = {weight,  FUSESTEP_F32, 1,
+                                   &length, NULL,         {FUSESTEP_CPU, 0}};
+  const fusestep_tensor grads = {grad,    FUSESTEP_F32, 1,
+                                 &length, NULL,         {FUSESTEP_CPU, 0}};
   const double lr = 0.5;
   fusestep_rule *rule = NULL;
   fusestep_optimizer *optimizer = NULL;

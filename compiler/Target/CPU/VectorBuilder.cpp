@@ -18,10 +18,8 @@ Type getCarrier(Type stored) {
   return stored;
 }
 
-/// A buffer is aligned only to its element.
-unsigned getAlignment(Type stored) {
-  return stored.getIntOrFloatBitWidth() / 8;
-}
+/// Weights mapped from a checkpoint file can begin at any byte.
+constexpr unsigned alignment = 1;
 
 int64_t getLength(Value vector) {
   return cast<VectorType>(vector.getType()).getNumElements();
@@ -54,8 +52,8 @@ Value VectorBuilder::address(Value base, Type stored, Value index) {
 
 Value VectorBuilder::loadPairs(Value address) {
   VectorBuilder half(b, isa, lanes / 2);
-  const Value pairs = LLVM::LoadOp::create(
-      b, half.widen(b.getI32Type()), address, getAlignment(b.getBF16Type()));
+  const Value pairs =
+      LLVM::LoadOp::create(b, half.widen(b.getI32Type()), address, alignment);
   const Value even = arith::ShLIOp::create(b, pairs, half.integer(16));
   const Value odd = arith::AndIOp::create(b, pairs, half.integer(-0x10000));
   return arith::BitcastOp::create(b, widen(b.getF32Type()),
@@ -80,9 +78,9 @@ Value VectorBuilder::load(Value address, Type stored) {
     value = LLVM::MaskedLoadOp::create(
         b, type, address, mask,
         arith::ConstantOp::create(b, b.getZeroAttr(type)).getResult(),
-        getAlignment(stored));
+        alignment);
   else
-    value = LLVM::LoadOp::create(b, type, address, getAlignment(stored));
+    value = LLVM::LoadOp::create(b, type, address, alignment);
 
   if (stored.isF16())
     return arith::ExtFOp::create(b, widen(b.getF32Type()), value);
@@ -149,9 +147,9 @@ void VectorBuilder::store(Value value, Value address, Type stored) {
     value = saturateToBytes(value);
   }
   if (mask)
-    LLVM::MaskedStoreOp::create(b, value, address, mask, getAlignment(stored));
+    LLVM::MaskedStoreOp::create(b, value, address, mask, alignment);
   else
-    LLVM::StoreOp::create(b, value, address, getAlignment(stored));
+    LLVM::StoreOp::create(b, value, address, alignment);
 }
 
 Value VectorBuilder::call(StringRef intrinsic, Type result, ValueRange args) {

@@ -6,6 +6,10 @@ state_format
     "f32", "bf16", "f16" or "dynamic8", or a dict of those by state name.
 min_8bit_size
     Tensors with fewer elements, by default 4096, keep f32 in place of 8-bit state.
+is_paged
+    Large state lives in managed memory on a GPU, and in a mapped file on the CPU.
+offload
+    State stays on the host, and the step runs there, for weights on a GPU.
 """
 
 from fusestep.optim._bitsandbytes import (
@@ -18,6 +22,17 @@ from fusestep.optim._bitsandbytes import (
     AdEMAMix32bit,
 )
 from fusestep.optim._deepspeed import CPUAdam
+from fusestep.optim._paged import (
+    PagedAdam,
+    PagedAdam8bit,
+    PagedAdam32bit,
+    PagedAdamW,
+    PagedAdamW8bit,
+    PagedAdamW32bit,
+    PagedAdEMAMix,
+    PagedAdEMAMix8bit,
+    PagedAdEMAMix32bit,
+)
 from fusestep.optim._torch import SGD, Adam, AdamW
 
 __all__ = [
@@ -32,6 +47,15 @@ __all__ = [
     "AdamW8bit",
     "AdamW32bit",
     "CPUAdam",
+    "PagedAdEMAMix",
+    "PagedAdEMAMix8bit",
+    "PagedAdEMAMix32bit",
+    "PagedAdam",
+    "PagedAdam8bit",
+    "PagedAdam32bit",
+    "PagedAdamW",
+    "PagedAdamW8bit",
+    "PagedAdamW32bit",
 ]
 
 # Pickles name a class by its module, and only this one is public.

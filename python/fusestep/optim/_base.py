@@ -4,17 +4,25 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, ClassVar, overload
+from typing import Any, ClassVar, TypeVar, cast, overload
 
 import torch
 
 from fusestep._rule import Rule, shipped
 from fusestep.optim import _checkpoint, _settings, _state
-from fusestep.optim._engine import Engine, Entry
+from fusestep.optim._engine import Engine, Entry, Layout
 from fusestep.optim._settings import Group
 
 Params = Iterable[torch.Tensor] | Iterable[Group] | Iterable[tuple[str, torch.Tensor]]
 Closure = Callable[[], float]
+
+_Method = TypeVar("_Method")
+
+
+def _outside_dynamo(method: _Method) -> _Method:
+    """`torch.compile` cannot trace into the runtime, and need not."""
+    disable: Any = torch.compiler.disable
+    return cast(_Method, disable(method))
 
 
 class FusedOptimizer(torch.optim.Optimizer):
@@ -25,10 +33,10 @@ class FusedOptimizer(torch.optim.Optimizer):
 
     def __init__(self, params: Params, settings: Group, common: Group) -> None:
         for name in common:
-            if name not in _settings.STORAGE_DEFAULTS | _settings.FIXED:
+            if name not in _settings.COMMON_DEFAULTS | _settings.FIXED:
                 raise TypeError(f"{type(self).__name__} got an unexpected keyword '{name}'")
         _settings.refuse_unsupported(common)
-        storage = {k: common.get(k, default) for k, default in _settings.STORAGE_DEFAULTS.items()}
+        storage = {k: common.get(k, default) for k, default in _settings.COMMON_DEFAULTS.items()}
         super().__init__(params, settings | storage | _checkpoint.stamp(self._rule))
         self._check([self.defaults | {"params": []}])
         self._engine = self._check(self.param_groups)
@@ -78,7 +86,17 @@ class FusedOptimizer(torch.optim.Optimizer):
         self._configure(self._engine, self.param_groups)
         return self._engine
 
-    @torch.compiler.disable
+    def _refit(self, is_due: Callable[[Layout, Entry], bool]) -> None:
+        """Bring existing state up to date ahead of the next step, which reports any error."""
+        with contextlib.suppress(ValueError, NotImplementedError):
+            engine = self._current_engine()
+            for index, slot in enumerate(engine.slots):
+                if entry := self.state.get(slot.tensor):
+                    engine.bind_weight(index)
+                    if is_due(engine.layout(index), entry):
+                        self._provide(engine, index)
+
+    @_outside_dynamo
     def _step(
         self, closure: Closure | None, copies: list[torch.Tensor] | None = None
     ) -> float | None:
@@ -86,7 +104,19 @@ class FusedOptimizer(torch.optim.Optimizer):
         if closure is not None:
             with torch.enable_grad():
                 loss = closure()
-        self._current_engine().step(self.state, self._provide, copies)
+        started: list[torch.Tensor] = []
+
+        def provide(engine: Engine, index: int) -> Entry:
+            if not self.state.get(tensor := engine.slots[index].tensor):
+                started.append(tensor)
+            return self._provide(engine, index)
+
+        try:
+            self._current_engine().step(self.state, provide, copies)
+        except Exception:
+            for tensor in started:
+                self.state.pop(tensor, None)
+            raise
         return loss
 
     # The interface of torch.optim.
@@ -113,15 +143,14 @@ class FusedOptimizer(torch.optim.Optimizer):
     def state_dict(self) -> dict[str, Any]:
         """The state and the groups' settings, by reference as in `torch.optim`."""
         # An option set since the last step may need more state, and loading will expect it.
-        # Settings that cannot be stepped must not prevent a save.
-        with contextlib.suppress(ValueError, NotImplementedError):
-            engine = self._current_engine()
-            for index, slot in enumerate(engine.slots):
-                if entry := self.state.get(slot.tensor):
-                    engine.bind_weight(index)
-                    if not engine.layout(index).keys() <= entry.keys():
-                        self._provide(engine, index)
+        self._refit(lambda layout, entry: not layout.keys() <= entry.keys())
         return super().state_dict()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        # Copying or unpickling leaves paged state in ordinary memory.
+        if any(group.get("is_paged") for group in self.param_groups):
+            self._refit(lambda layout, _: any(need.paged for need in layout.values()))
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Load a copy of a checkpoint. If it is refused, the optimizer stays as it was.

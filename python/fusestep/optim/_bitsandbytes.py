@@ -21,7 +21,7 @@ def with_bits(bits: int | None, common: Group) -> Group:
 class _Sized(FusedOptimizer):
     """A class whose name fixes its state's width, except where `state_format` says otherwise."""
 
-    _bits: ClassVar[int]
+    _bits: ClassVar[Any]
 
     def _default_format(self, group: Group) -> str:
         return _FORMAT_BY_BITS[self._bits]
@@ -98,8 +98,11 @@ class AdEMAMix32bit(_SizedAdEMAMix):
     _bits = 32
 
 
-class _SizedAdamW(_Sized):
+class AnyWidthAdamW(FusedOptimizer):
+    """The signature that bitsandbytes gives all of its AdamW classes."""
+
     _spec = "adamw"
+    _bits: ClassVar[int | None] = None
 
     def __init__(
         self,
@@ -116,14 +119,15 @@ class _SizedAdamW(_Sized):
         **common: Any,
     ) -> None:
         # bitsandbytes gives even its 8-bit classes the default 32, so that value says nothing.
-        if optim_bits not in (32, self._bits):
+        bits = self._bits if optim_bits == 32 else optim_bits
+        if self._bits not in (None, bits):
             raise ValueError(f"{type(self).__name__} cannot have optim_bits={optim_bits!r}")
         settings = dict(lr=lr, betas=betas, eps=eps, weight_decay=weight_decay, amsgrad=amsgrad)
         common |= {"args": args, "min_8bit_size": min_8bit_size, "is_paged": is_paged}
-        super().__init__(params, settings, with_bits(self._bits, common))
+        super().__init__(params, settings, with_bits(bits, common))
 
 
-class _SizedAdam(_SizedAdamW):
+class AnyWidthAdam(AnyWidthAdamW):
     """In bitsandbytes, Adam differs from AdamW only in its default decay."""
 
     def __init__(
@@ -144,25 +148,25 @@ class _SizedAdam(_SizedAdamW):
         super().__init__(params, *rule, optim_bits, args, min_8bit_size, is_paged, **common)
 
 
-class AdamW8bit(_SizedAdamW):
+class AdamW8bit(_Sized, AnyWidthAdamW):
     """AdamW with blockwise 8-bit state: 2.03 bytes for each element."""
 
     _bits = 8
 
 
-class AdamW32bit(_SizedAdamW):
+class AdamW32bit(_Sized, AnyWidthAdamW):
     """AdamW with f32 state."""
 
     _bits = 32
 
 
-class Adam8bit(_SizedAdam):
+class Adam8bit(_Sized, AnyWidthAdam):
     """Adam with blockwise 8-bit state. Its weight decay is decoupled."""
 
     _bits = 8
 
 
-class Adam32bit(_SizedAdam):
+class Adam32bit(_Sized, AnyWidthAdam):
     """Adam with f32 state. Its weight decay is decoupled."""
 
     _bits = 32

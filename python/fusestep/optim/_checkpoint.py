@@ -4,12 +4,10 @@ import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import torch
-
 from fusestep._rule import Rule
 from fusestep.optim import _state
 from fusestep.optim._engine import Engine, Entry
-from fusestep.optim._settings import STORAGE_DEFAULTS, Group
+from fusestep.optim._settings import PLACEMENT_DEFAULTS, STORAGE_DEFAULTS, Group
 
 VERSION = 1
 
@@ -24,7 +22,7 @@ def is_foreign(checkpoint: Mapping[str, Any]) -> bool:
 
 
 def merge_groups(rule: Rule, groups: Sequence[Group], saved: Sequence[Group]) -> list[Group]:
-    """The saved settings over the present ones, except for a state format that was asked for."""
+    """The saved settings over the present ones, except for placement and a chosen format."""
     if len(saved) != len(groups):
         raise ValueError(
             f"the checkpoint has {len(saved)} parameter group(s), and the optimizer {len(groups)}"
@@ -32,8 +30,12 @@ def merge_groups(rule: Rule, groups: Sequence[Group], saved: Sequence[Group]) ->
     merged = []
     for number, (group, other) in enumerate(zip(groups, saved, strict=True)):
         _check_group(rule, number, group, other)
-        kept = ["params", *(STORAGE_DEFAULTS if group.get("state_format") is not None else ())]
-        merged.append(group | copy.deepcopy(other) | {key: group[key] for key in kept})
+        kept = [
+            "params",
+            *PLACEMENT_DEFAULTS,
+            *(STORAGE_DEFAULTS if group.get("state_format") is not None else ()),
+        ]
+        merged.append(group | copy.deepcopy(other) | {k: group[k] for k in kept if k in group})
     return merged
 
 
@@ -69,13 +71,8 @@ def read_state(
             continue
         engine.bind_weight(index)
         _check_keys(engine, index, entry)
-        state[slot.tensor] = _state.fit(
-            engine,
-            index,
-            {name: _copy(value, slot.tensor) for name, value in entry.items()},
-            groups[slot.group].get("state_format"),
-            saved_groups[slot.group].get("state_format"),
-        )
+        saved, wanted = (g[slot.group].get("state_format") for g in (saved_groups, groups))
+        state[slot.tensor] = _state.load(engine, index, entry, (saved, wanted))
     return state
 
 
@@ -88,9 +85,3 @@ def _check_keys(engine: Engine, index: int, entry: Entry) -> None:
                 f"{engine.slots[index].label}: the state '{name}' is missing; "
                 f"the checkpoint has {list(entry)}"
             )
-
-
-def _copy(value: object, weight: torch.Tensor) -> object:
-    if isinstance(value, torch.Tensor):
-        return value.detach().to(weight.device, copy=True)
-    return copy.deepcopy(value)

@@ -60,7 +60,7 @@ class CPUAdam(FusedOptimizer):
         return self._step(closure, self._flatten(fp16_param_groups))
 
     def _flatten(self, copies: Copies) -> list[torch.Tensor]:
-        outer = [copies] if isinstance(copies, torch.Tensor) else list(copies)
+        outer: list[Any] = [copies] if isinstance(copies, torch.Tensor) else list(copies)
         if outer and all(isinstance(item, torch.Tensor) for item in outer):
             outer = [outer]
         nested: list[list[Any]] = [list(group) for group in outer]

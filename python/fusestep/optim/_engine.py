@@ -10,11 +10,11 @@ import torch
 
 from fusestep import _native
 from fusestep._rule import Rule
-from fusestep.optim import _settings, _tensors
+from fusestep.optim import _devices, _settings, _tensors
 from fusestep.optim._settings import Group
 
 Entry = dict[str, Any]
-Layout = dict[str, tuple[torch.dtype, tuple[int, ...]]]
+Layout = dict[str, _tensors.Need]
 
 _BUFFER_NAMES = {"param": "the weight", "grad": "the gradient", "copy": "the copy"}
 _BUMPS_LISTS = torch.__version__ >= "2.5"
@@ -39,7 +39,7 @@ class Engine:
     def __init__(self, rule: Rule, groups: Sequence[Group]) -> None:
         self.rule = rule
         self.slots: list[Slot] = []
-        self._binder = _native.create(rule.handle, _tensors.PLAIN_TYPES)
+        self._binder = _native.create(rule.handle, _devices.active.plain_types)
         self._members = [list(group["params"]) for group in groups]
         self._variants: list[object] = [None] * len(groups)
         self._distinct: list[int] = []
@@ -93,8 +93,10 @@ class Engine:
 
     def layout(self, index: int) -> Layout:
         """The state that a parameter needs, once its weight is bound."""
-        listed = _native.layout(self._binder, index)
-        return {name: (_tensors.DTYPES[dtype], shape) for name, dtype, shape in listed}
+        return {
+            name: _tensors.Need(_tensors.DTYPES[dtype], shape, None if gpu < 0 else gpu, paged != 0)
+            for name, dtype, shape, gpu, paged in _native.layout(self._binder, index)
+        }
 
     def step(
         self,
@@ -112,8 +114,12 @@ class Engine:
         finally:
             self._provide = None
         _bump_versions(written)
+        _devices.active.stepped()
 
-    # The native code calls these two.
+    # The native code calls these.
+
+    def stream(self, gpu: int) -> int:
+        return _devices.active.stream(gpu)
 
     def describe(self, index: int, buffer: str, tensor: object) -> _tensors.Description:
         what = _BUFFER_NAMES.get(buffer, f"the state '{buffer}'")

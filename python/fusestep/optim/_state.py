@@ -1,48 +1,62 @@
 """Makes a parameter's state fit the layout that its kernel needs."""
 
-from typing import Any
+import contextlib
+import copy
+from typing import Any, cast
 
 import torch
 
 from fusestep._rule import Rule, State, shipped
-from fusestep.optim import _tensors
-from fusestep.optim._engine import Engine, Entry, Layout
+from fusestep.optim import _devices, _tensors
+from fusestep.optim._engine import Engine, Entry
 from fusestep.optim._settings import format_of
 
 
-def fit(
-    engine: Engine, index: int, entry: Entry, wanted_format: object, held_format: object = None
-) -> Entry:
-    """A new entry that fits: what is missing is zero, and what is in another format is converted.
+def fit(engine: Engine, index: int, entry: Entry, wanted_format: object) -> Entry:
+    """A new entry that fits: what is missing is zero, and the rest is converted or moved."""
+    return _fit(engine, index, entry, (None, wanted_format), copying=False)
 
-    The formats are `state_format` settings, which tell quantized formats apart.
-    """
-    slot = engine.slots[index]
+
+def load(engine: Engine, index: int, saved: Entry, formats: tuple[object, object]) -> Entry:
+    """Likewise, sharing nothing with `saved`. The formats are its and the optimizer's."""
+    return _fit(engine, index, saved, formats, copying=True)
+
+
+def _fit(
+    engine: Engine, index: int, entry: Entry, formats: tuple[object, object], *, copying: bool
+) -> Entry:
+    """`formats` are `state_format` settings, which tell quantized formats apart."""
+    slot, rule = engine.slots[index], engine.rule
     layout = engine.layout(index)
-    fitted = dict(entry)
+    others = dict(entry)
     try:
-        fitted["step"] = _as_counter(entry.get("step", 0))
-        for state in engine.rule.states:
-            if state.name not in layout:
+        step = others.pop("step", None)
+        tensors = {} if step is None else {"step": _as_counter(step)}
+        for state in rule.states:
+            held = buffers_of(rule, state, entry)
+            if state.name not in layout or held.get(state.name) is None:
                 continue
-            wanted = buffers_of(engine.rule, state, layout)
-            held = buffers_of(engine.rule, state, entry)
             for name in held:
-                del fitted[name]
-            if held.get(state.name) is None:
-                fitted |= _zeros(slot.tensor, wanted)
-                continue
-            _check(state.name, held[state.name], None, layout[state.name][1])
-            source = _identify(engine.rule, state, held[state.name].dtype, held_format)
-            target = _identify(engine.rule, state, layout[state.name][0], wanted_format)
+                del others[name]
+            _check(state.name, held[state.name], None, layout[state.name].shape)
+            source = _identify(rule, state, held[state.name].dtype, formats[0])
+            target = _identify(rule, state, layout[state.name].dtype, formats[1])
             if source != target:
-                held = _convert(state, held, source, target, slot.tensor)
-            for name, (dtype, shape) in wanted.items():
-                _check(name, held.get(name), dtype, shape)
-            fitted |= held
+                held = _convert(state, held, source, target)
+            for name, need in buffers_of(rule, state, layout).items():
+                _check(name, held.get(name), need.dtype, need.shape)
+                tensors[name] = held[name]
     except ValueError as error:
         raise ValueError(f"{slot.label}: {error}") from None
-    return fitted
+
+    fitted = {
+        name: _tensors.settle(tensors[name], slot.tensor, need, copy=copying)
+        if name in tensors
+        else _tensors.new_state(slot.tensor, need)
+        for name, need in layout.items()
+    }
+    others = {name: value for name, value in others.items() if name not in fitted}
+    return fitted | (copy.deepcopy(others) if copying else others)
 
 
 def buffers_of(rule: Rule, state: State, items: dict[str, Any]) -> dict[str, Any]:
@@ -56,20 +70,14 @@ def buffers_of(rule: Rule, state: State, items: dict[str, Any]) -> dict[str, Any
 
 
 def _as_counter(step: Any) -> torch.Tensor:
-    if isinstance(step, torch.Tensor) and step.dtype == torch.int64 and step.ndim == 0:
-        counter = step.cpu()
-    else:
-        try:
-            counter = torch.tensor(int(step), dtype=torch.int64, device="cpu")
-        except (TypeError, ValueError, OverflowError, RuntimeError):
-            counter = None
-    if counter is None or counter.item() < 0 or counter.item() != step:
-        raise ValueError(f"the state 'step' is {step!r}; expected a whole number from 0")
-    return counter
-
-
-def _zeros(weight: torch.Tensor, layout: Layout) -> Entry:
-    return {name: _tensors.new_state(weight, *needs) for name, needs in layout.items()}
+    is_counter = isinstance(step, torch.Tensor) and step.dtype == torch.int64 and step.ndim == 0
+    # Reading a count on a GPU would make the host wait.
+    if is_counter and (step.is_cuda or step.item() >= 0):
+        return cast(torch.Tensor, step)
+    with contextlib.suppress(TypeError, ValueError, OverflowError, RuntimeError):
+        if 0 <= int(step) == step:
+            return _devices.active.empty((), torch.int64, None).fill_(int(step))
+    raise ValueError(f"the state 'step' is {step!r}; expected a whole number from 0")
 
 
 def _check(name: str, tensor: object, dtype: torch.dtype | None, shape: tuple[int, ...]) -> None:
@@ -97,8 +105,9 @@ def _identify(rule: Rule, state: State, dtype: torch.dtype, setting: object) -> 
     return rule.quantized_formats[0]
 
 
-def _convert(state: State, held: Entry, source: str, target: str, weight: torch.Tensor) -> Entry:
-    values = torch.empty(weight.shape, dtype=torch.float32, device=weight.device)
+def _convert(state: State, held: Entry, source: str, target: str) -> Entry:
+    """Works on the host, where there is room for an f32 copy."""
+    values = _devices.active.empty(held[state.name].shape, torch.float32, None)
     values.grad = values.detach()
     _transcode(state, values, source, held)
     return _transcode(state, values, target, None)
@@ -116,12 +125,12 @@ def _transcode(state: State, values: torch.Tensor, name: str, held: Entry | None
     engine.configure(0, group, name)
     engine.bind_weight(0)
     layout = engine.layout(0)
-    entry = _zeros(values, layout)
+    entry = {key: _tensors.new_state(values, need) for key, need in layout.items()}
     stem = "unsigned" if state.nonnegative else "signed"
     outer = {key: state.name + key.removeprefix(stem) for key in layout if key != "step"}
     if held is not None:
         for key, outer_key in outer.items():
-            _check(outer_key, held.get(outer_key), *layout[key])
+            _check(outer_key, held.get(outer_key), layout[key].dtype, layout[key].shape)
             entry[key].copy_(held[outer_key])
     engine.step({values: entry}, lambda *_: entry)
     return {outer_key: entry[key] for key, outer_key in outer.items()}

@@ -1,15 +1,25 @@
 """Torch tensors as the runtime sees them."""
 
+from typing import NamedTuple
+
 import torch
 
-from fusestep import _native
+from fusestep.optim import _devices, _paging
 
 # In the order of fusestep_dtype.
 DTYPES = (torch.float32, torch.bfloat16, torch.float16, torch.uint8, torch.int64, torch.float64)
 FLOAT_FORMATS = {torch.float32: "f32", torch.bfloat16: "bf16", torch.float16: "f16"}
-PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 
-Description = tuple[object, int, int, tuple[int, ...], tuple[int, ...]]
+Description = tuple[object, int, int, tuple[int, ...], tuple[int, ...], int]
+
+
+class Need(NamedTuple):
+    """What a kernel needs of one state tensor."""
+
+    dtype: torch.dtype
+    shape: tuple[int, ...]
+    gpu: int | None
+    paged: bool
 
 
 def obstacle(tensor: torch.Tensor) -> str | None:
@@ -18,8 +28,8 @@ def obstacle(tensor: torch.Tensor) -> str | None:
         return f"is a {type(tensor).__name__}, which is not supported"
     if tensor.layout != torch.strided or tensor.is_nested:
         return f"is sparse or nested ({tensor.layout}); only dense tensors are supported"
-    if tensor.device.type != "cpu":
-        return f"is on the device '{tensor.device}'; only the CPU is supported"
+    if not (tensor.is_cpu or tensor.is_cuda):
+        return f"is on the device '{tensor.device}'; only the CPU and CUDA are supported"
     if tensor.dtype not in DTYPES:
         return f"has type {tensor.dtype}; expected float32, bfloat16 or float16"
     return None
@@ -35,15 +45,26 @@ def describe(tensor: object, what: str, *, written: bool) -> Description:
         if written:
             raise NotImplementedError(f"{what} is a negated view, which cannot be written")
         tensor = tensor.resolve_neg()
-    dtype = DTYPES.index(tensor.dtype)
-    return tensor, tensor.data_ptr(), dtype, tuple(tensor.shape), tensor.stride()
+    gpu = _devices.active.gpu_of(tensor)
+    layout = DTYPES.index(tensor.dtype), tuple(tensor.shape), tensor.stride()
+    return tensor, tensor.data_ptr(), *layout, -1 if gpu is None else gpu
 
 
-def new_state(weight: torch.Tensor, dtype: torch.dtype, shape: tuple[int, ...]) -> torch.Tensor:
+def new_state(weight: torch.Tensor, need: Need) -> torch.Tensor:
     """Zeros, laid out like the weight where that lets a sweep follow the order of memory."""
-    if dtype.is_floating_point and shape == weight.shape:
-        state = torch.empty_like(weight.as_subclass(torch.Tensor), dtype=dtype).detach()
+    devices = _devices.active
+    if need.paged:
+        state = _paging.zeros(need.shape, need.dtype, need.gpu)
     else:
-        state = torch.empty(shape, dtype=dtype, device=weight.device)
-    _native.clear(state.data_ptr(), state.numel() * state.element_size())
+        state = devices.empty(need.shape, need.dtype, need.gpu)
+        devices.zero(state)
+    if need.dtype.is_floating_point and need.shape == weight.shape and not weight.is_contiguous():
+        like = torch.empty_like(weight.as_subclass(torch.Tensor), device="meta")
+        return state.as_strided_(need.shape, like.stride())
     return state
+
+
+def settle(tensor: torch.Tensor, weight: torch.Tensor, need: Need, *, copy: bool) -> torch.Tensor:
+    """A copy where the tensor is needed, or itself if it is there and no copy is wanted."""
+    there = _devices.active.gpu_of(tensor) == need.gpu and _paging.is_paged(tensor) == need.paged
+    return tensor if there and not copy else new_state(weight, need).copy_(tensor.detach())

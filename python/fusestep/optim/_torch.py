@@ -146,12 +146,12 @@ class SGD(_LikeTorch):
         # Torch leaves a new buffer's first gradient undamped, however late momentum begins. The
         # spec does that at step 1, so where it matters the count starts again.
         if fresh and "momentum_buffer" in entry and self.param_groups[slot.group].get("dampening"):
-            entry["step"] = torch.zeros_like(entry["step"])
+            entry["step"].zero_()
         return entry
 
     def _upgrade(self, checkpoint: dict[str, Any]) -> dict[str, Any]:
         # Torch's SGD counts no steps, and may hold None for a buffer.
-        state = {
+        state: dict[Any, Entry] = {
             key: {} if entry.get("momentum_buffer", 0) is None else {"step": 1} | entry
             for key, entry in checkpoint["state"].items()
             if entry

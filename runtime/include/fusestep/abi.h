@@ -19,17 +19,20 @@ enum {
 
 /* One phase of a plan on the CPU. `buffers` has an address for each of the
  * plan's buffers, in its order. A sweep works on `count` elements, at which the
- * addresses already point; they begin a block, are contiguous, and need be
- * aligned only to their type. The result is zero, or the number, from 1, of one
+ * addresses already point; they begin a block, are contiguous, and need not be
+ * aligned. The result is zero, or the number, from 1, of one
  * of the phase's requirements that does not hold. */
 typedef int32_t (*fusestep_kernel)(void *const *buffers, int64_t count);
 
 /* One variant of a rule. Its provider keeps it alive. */
 typedef struct fusestep_program {
   const char *plan;
-  /* One for each phase. */
+  /* For the CPU, one for each phase. */
   const fusestep_kernel *kernels;
   size_t kernel_count;
+  /* For a GPU, a cubin or PTX, which lasts as long as the process. Its kernels
+   * are described in cuda_table.h. */
+  const void *image;
 } fusestep_program;
 
 typedef struct fusestep_provider {
@@ -52,6 +55,31 @@ FUSESTEP_API const char *fusestep_rule_signature(const fusestep_rule *rule);
 
 /* Zeroes fresh memory for state, as the runtime does its own. */
 FUSESTEP_API void fusestep_clear_state(void *memory, size_t bytes);
+
+/* Allocates paged memory as the runtime does for its own state; on a GPU it is
+ * not cleared. `owner` is for fusestep_paged_free. */
+FUSESTEP_API fusestep_status fusestep_paged_allocate(fusestep_device device,
+                                                     size_t bytes,
+                                                     void **memory,
+                                                     void **owner);
+FUSESTEP_API void fusestep_paged_free(void *owner);
+
+typedef enum fusestep_nvrtc_output {
+  FUSESTEP_NVRTC_PTX,
+  FUSESTEP_NVRTC_CUBIN,
+  /* A cubin, or PTX for an architecture that is newer than NVRTC. */
+  FUSESTEP_NVRTC_LOADABLE,
+  /* What ptxas says of each kernel's registers and spills. */
+  FUSESTEP_NVRTC_REPORT,
+  /* NVRTC's version and path; nothing is compiled. */
+  FUSESTEP_NVRTC_IDENTITY
+} fusestep_nvrtc_output;
+
+/* Compiles CUDA C++ for an architecture such as "sm_90". The result is valid
+ * until this thread's next call. */
+FUSESTEP_API fusestep_status fusestep_nvrtc_compile(
+    const char *source, const char *arch, fusestep_nvrtc_output output,
+    const char **data, size_t *size);
 
 /* Sets this thread's fusestep_last_error, and returns `status`. */
 FUSESTEP_API fusestep_status fusestep_fail(fusestep_status status,

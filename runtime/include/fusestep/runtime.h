@@ -26,7 +26,7 @@ typedef enum fusestep_status {
   /* A spec that cannot be read or compiled. */
   FUSESTEP_BAD_SPEC = 3,
   FUSESTEP_OUT_OF_MEMORY = 4,
-  /* The operating system refused something, such as a file. */
+  /* The operating system or CUDA refused something, or CUDA is missing. */
   FUSESTEP_SYSTEM = 5
 } fusestep_status;
 
@@ -42,6 +42,18 @@ typedef enum fusestep_dtype {
   FUSESTEP_F64 = 5
 } fusestep_dtype;
 
+typedef enum fusestep_device_kind {
+  FUSESTEP_CPU = 0,
+  FUSESTEP_CUDA = 1
+} fusestep_device_kind;
+
+/* All zeros is the CPU. A GPU is used through its primary context, as by the
+ * CUDA runtime and PyTorch. */
+typedef struct fusestep_device {
+  fusestep_device_kind kind;
+  int32_t index;
+} fusestep_device;
+
 typedef struct fusestep_tensor {
   void *data;
   fusestep_dtype dtype;
@@ -49,6 +61,7 @@ typedef struct fusestep_tensor {
   const int64_t *shape;
   /* In elements; NULL for row-major order with no gaps. */
   const int64_t *strides;
+  fusestep_device device;
 } fusestep_tensor;
 
 /* An update rule, from fusestep_rule_load in compiler.h. */
@@ -79,8 +92,23 @@ FUSESTEP_API fusestep_status fusestep_set_hyper(fusestep_optimizer *optimizer,
                                                 const double *values,
                                                 size_t count);
 
-/* Sets one of the rule's options to 0 or 1, or "min_8bit_size": tensors with
- * fewer elements, by default 4096, keep f32 in place of a quantized format. */
+/* Makes kernels read a hyperparameter, which must not be a tuple, from one f32
+ * or f64 on a GPU, so that it can change between replays of a captured step.
+ * All of the group's steps must then run on that GPU. The value is not checked
+ * against the rule's range or requirements. fusestep_set_hyper undoes this. */
+FUSESTEP_API fusestep_status fusestep_bind_hyper(fusestep_optimizer *optimizer,
+                                                 size_t group, const char *name,
+                                                 const fusestep_tensor *value);
+
+/* Sets one of the rule's options to 0 or 1, or one of these:
+ *
+ *   "min_8bit_size"  Tensors with fewer elements, by default 4096, keep f32 in
+ *                    place of a quantized format.
+ *   "is_paged"       1 puts new state of tensors with 100,000 elements or more
+ *                    in managed memory on a GPU, and in a mapped file on the
+ * CPU. "offload"        1 keeps state on the host, and steps there, for weights
+ * on a GPU. Such a step waits for the gradients, and needs
+ *                    contiguous weights that do not overlap. */
 FUSESTEP_API fusestep_status fusestep_set_option(fusestep_optimizer *optimizer,
                                                  size_t group, const char *name,
                                                  int64_t value);
@@ -108,6 +136,7 @@ FUSESTEP_API fusestep_status fusestep_add_param(fusestep_optimizer *optimizer,
  *   "param"  The weight.
  *   "grad"   Its gradient, which is only read. Without one it is not stepped.
  *   "copy"   A tensor that receives the new weight, rounded to its own type.
+ *            It may be on a GPU although the weight is not.
  *   others   State, as listed by fusestep_state_layout, all zero at first. The
  *            runtime allocates whatever the caller does not bind.
  *
@@ -118,8 +147,10 @@ FUSESTEP_API fusestep_status fusestep_bind(fusestep_optimizer *optimizer,
 
 typedef struct fusestep_state {
   const char *name;
-  /* The type and shape, and the memory if there is any yet. */
+  /* The type, shape and device, and the memory if there is any yet. */
   fusestep_tensor tensor;
+  /* Whether the group's settings ask for this buffer to be paged. */
+  int32_t paged;
 } fusestep_state;
 
 /* Lists the state that a parameter needs under its group's settings, beginning
@@ -135,8 +166,16 @@ fusestep_state_layout(fusestep_optimizer *optimizer, size_t param,
  * neither waits for that step. Gradients are not needed. */
 FUSESTEP_API fusestep_status fusestep_prepare(fusestep_optimizer *optimizer);
 
-/* Updates every parameter that has a gradient. */
+/* Updates every parameter that has a gradient. Work for a GPU is only queued,
+ * on that GPU's stream. Once its state exists it may be captured in a graph,
+ * unless it is paged or involves the host. If CUDA itself fails part way, some
+ * work may have been queued. */
 FUSESTEP_API fusestep_status fusestep_step(fusestep_optimizer *optimizer);
+
+/* Sets the CUstream, or cudaStream_t, for one GPU's work; at first it is NULL,
+ * the default stream. */
+FUSESTEP_API fusestep_status fusestep_set_stream(fusestep_optimizer *optimizer,
+                                                 int32_t gpu, void *stream);
 
 /* Calls `task(argument)` on one or more threads at once, ideally `threads`, and
  * returns when all calls have. */

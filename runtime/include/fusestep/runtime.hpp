@@ -48,10 +48,21 @@ public:
   explicit Tensor(std::span<float> values)
       : Tensor(values.data(), FUSESTEP_F32, {std::ssize(values)}) {}
 
+  /// The same view, of memory on a GPU.
+  [[nodiscard]] Tensor onGpu(int32_t index) const {
+    Tensor view = *this;
+    view.device = {FUSESTEP_CUDA, index};
+    return view;
+  }
+
   /// Valid as long as this view.
   [[nodiscard]] fusestep_tensor describe() const {
-    return {data, dtype, static_cast<int32_t>(shape.size()), shape.data(),
-            strides.empty() ? nullptr : strides.data()};
+    return {data,
+            dtype,
+            static_cast<int32_t>(shape.size()),
+            shape.data(),
+            strides.empty() ? nullptr : strides.data(),
+            device};
   }
 
 private:
@@ -59,6 +70,7 @@ private:
   fusestep_dtype dtype;
   std::vector<int64_t> shape;
   std::vector<int64_t> strides;
+  fusestep_device device{};
 };
 
 class Rule {
@@ -100,6 +112,11 @@ public:
     setHyper(group, name, std::span(&value, 1));
   }
 
+  void bindHyper(size_t group, const char *name, const Tensor &value) {
+    const fusestep_tensor tensor = value.describe();
+    check(fusestep_bind_hyper(get(), group, name, &tensor));
+  }
+
   void setOption(size_t group, const char *name, int64_t value) {
     check(fusestep_set_option(get(), group, name, value));
   }
@@ -136,6 +153,10 @@ public:
   void setThreads(int32_t threads, fusestep_parallel parallel = nullptr,
                   void *context = nullptr) {
     check(fusestep_set_threads(get(), threads, parallel, context));
+  }
+
+  void setStream(int32_t gpu, void *stream) {
+    check(fusestep_set_stream(get(), gpu, stream));
   }
 
   void prepare() { check(fusestep_prepare(get())); }

@@ -50,7 +50,8 @@ optim.plan @truth {
 
 // A reduction over blocks needs no second sweep, and nothing is left for a scalar phase.
 // CHECK-LABEL: @blocks
-// CHECK-NOT:  scalar
+// CHECK:      optim.phase scalar {
+// CHECK-NEXT: }
 // CHECK:      optim.phase sweep {
 // CHECK-NEXT:   optim.load
 // CHECK-NEXT:   optim.reduce

@@ -100,6 +100,23 @@ def assert_identical(got, want):
     torch.testing.assert_close(got, want, rtol=0, atol=0)
 
 
+def _bits(tensor):
+    as_integer = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+    return tensor.cpu().view(as_integer[tensor.element_size()])
+
+
+def assert_same_bits(optimizer, other):
+    """The same weights and state down to the sign of a zero, on whichever devices."""
+    got, want = (
+        [
+            {f"{name} in {t.dtype}": _bits(t) for name, t in entry.items()}
+            for entry in snapshot(each)
+        ]
+        for each in (optimizer, other)
+    )
+    assert_identical(got, want)
+
+
 def group_settings(optimizer):
     return [
         copy.deepcopy({key: value for key, value in group.items() if key != "params"})

@@ -102,6 +102,14 @@ ROWS = [
     ADAMW.named("AdamW32bit", "f32"),
     SCHEDULED_ADEMAMIX.named("AdEMAMix8bit", "dynamic8"),
     SCHEDULED_ADEMAMIX.named("AdEMAMix32bit", "f32"),
+    *(
+        row.named(f"Paged{family}{suffix}", fmt)
+        for family, row in [("Adam", ADAMW), ("AdamW", ADAMW), ("AdEMAMix", SCHEDULED_ADEMAMIX)]
+        for suffix, fmt in [("", "f32"), ("8bit", "dynamic8"), ("32bit", "f32")]
+    ),
+    ADAMW.named("PagedAdam", None).fixing("dynamic8", optim_bits=8),
+    ADAMW.named("PagedAdamW", None).fixing("dynamic8", optim_bits=8),
+    ADEMAMIX.named("PagedAdEMAMix", None).fixing("dynamic8", optim_bits=8),
 ]
 
 # One row for each class.

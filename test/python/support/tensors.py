@@ -4,6 +4,9 @@ from pathlib import Path
 
 import torch
 
+from support.devices import gpu_of, placed
+
+# The stand-in works on CPU tensors, so only --device=cuda changes this.
 DEVICE = torch.device("cpu")
 DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16, "f16": torch.float16}
 
@@ -38,6 +41,11 @@ def weights(shapes=SHAPES, dtype=torch.float32):
     return [parameter(0.1 * draw + 0.05 * draw.sign(), dtype) for draw in draws]
 
 
+def twins(params, gpu="same"):
+    """Copies of weights: where each is, or else on one GPU or, for None, on the host."""
+    return [torch.nn.Parameter(placed(p, gpu_of(p) if gpu == "same" else gpu)) for p in params]
+
+
 def gradient(shape, step, index=0):
     return noise(shape, 1000 * (step + 1) + index) * _GRADIENT_SCALES[step % len(_GRADIENT_SCALES)]
 
@@ -49,7 +57,8 @@ def parameters_of(optimizer):
 def set_gradients(params, step=0):
     for index, param in enumerate(params):
         if param.requires_grad:
-            param.grad = gradient(param.shape, step, index).to(param.dtype)
+            values = gradient(param.shape, step, index).to(param.dtype)
+            param.grad = placed(values, gpu_of(param))
 
 
 def train(optimizer, steps, start=0):

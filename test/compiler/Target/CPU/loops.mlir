@@ -19,9 +19,9 @@
 // CHECK:     llvm.load %{{.+}} -> f32
 // CHECK:     scf.for %{{.+}} to %[[WHOLE:[0-9]+]] step %c[[#WIDTH:]]_i64{{.*}} : i64
 // CHECK-NOT:   masked
-// CHECK:       llvm.load %{{.+}} {alignment = 4 : i64} : !llvm.ptr -> vector<[[#WIDTH]]xf32>
+// CHECK:       llvm.load %{{.+}} {alignment = 1 : i64} : !llvm.ptr -> vector<[[#WIDTH]]xf32>
 // CHECK:       arith.mulf %{{.+}} : vector<[[#WIDTH]]xf32>
-// CHECK:       llvm.store %{{.+}} {alignment = 4 : i64} : vector<[[#WIDTH]]xf32>
+// CHECK:       llvm.store %{{.+}} {alignment = 1 : i64} : vector<[[#WIDTH]]xf32>
 // CHECK:     scf.for %{{.+}} = %[[WHOLE]] to %arg1 step %c[[#LANES]]_i64{{.*}} : i64
 // CHECK:       %[[MASK:.+]] = arith.cmpi slt, %{{.+}} : vector<[[#LANES]]xi32>
 // CHECK:       llvm.intr.masked.load %{{.+}}, %[[MASK]],

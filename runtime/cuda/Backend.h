@@ -1,0 +1,45 @@
+// An optimizer's work on one GPU.
+
+#ifndef FUSESTEP_RUNTIME_CUDA_BACKEND_H
+#define FUSESTEP_RUNTIME_CUDA_BACKEND_H
+
+#include "runtime/cuda/Launcher.h"
+#include "runtime/cuda/Offloader.h"
+
+#include <optional>
+
+namespace fusestep::runtime::cuda {
+
+class Backend {
+public:
+  explicit Backend(int32_t index) : gpu(Gpu::get(index)), launcher(gpu) {}
+
+  /// State, cleared in the order of the stream.
+  Memory allocateZeros(size_t bytes, bool paged);
+
+  // Copies of whole contiguous runs, which wait for the stream.
+  void download(void *to, const void *from, size_t bytes);
+  void upload(void *to, const void *from, size_t bytes);
+  void clear(void *memory, size_t bytes);
+
+  void forgetJobs();
+  void addJob(const Job &job);
+  /// Does all that can be refused.
+  void prepare();
+  void run(cpu::Backend &host);
+
+  Stream stream = nullptr;
+
+private:
+  void refuseCapture(const char *reason) const;
+
+  Gpu &gpu;
+  Launcher launcher;
+  std::optional<Offloader> offloader;
+  std::vector<Job> launched;
+  std::vector<Job> offloaded;
+};
+
+} // namespace fusestep::runtime::cuda
+
+#endif // FUSESTEP_RUNTIME_CUDA_BACKEND_H

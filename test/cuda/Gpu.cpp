@@ -1,0 +1,153 @@
+#include "Gpu.h"
+
+namespace fusestep::test {
+
+GpuTest::GpuTest() {
+  setenv("FUSESTEP_CUDA_DRIVER", FUSESTEP_STANDIN, /*replace=*/1);
+  setenv("FUSESTEP_NVRTC", FUSESTEP_STANDIN, /*replace=*/1);
+  EXPECT_OK(cuInit(0));
+}
+
+void GpuTest::TearDown() {
+  standin_fail_allocation(-1);
+  EXPECT_OK(standin_synchronize());
+  standin_disown_all();
+  EXPECT_EQ(getCurrentContext(), nullptr);
+}
+
+CUcontext getContext(int device) {
+  CUcontext context = nullptr;
+  EXPECT_OK(cuDevicePrimaryCtxRetain(&context, device));
+  return context;
+}
+
+CUcontext getCurrentContext() {
+  CUcontext context = nullptr;
+  EXPECT_OK(cuCtxGetCurrent(&context));
+  return context;
+}
+
+OnDevice::OnDevice(int device) {
+  EXPECT_OK(cuCtxPushCurrent_v2(getContext(device)));
+}
+
+OnDevice::~OnDevice() { EXPECT_OK(cuCtxPopCurrent_v2(nullptr)); }
+
+Stream::Stream(int device, unsigned flags) : device(device) {
+  const OnDevice scope(device);
+  EXPECT_OK(cuStreamCreate(&handle, flags));
+}
+
+Stream::~Stream() {
+  const OnDevice scope(device);
+  EXPECT_OK(cuStreamDestroy_v2(handle));
+}
+
+GpuMemory::GpuMemory(const Bytes &bytes, int device)
+    : size(bytes.size()), device(device) {
+  if (bytes.empty())
+    return;
+  const OnDevice scope(device);
+  CUdeviceptr address = nullptr;
+  EXPECT_OK(cuMemAlloc_v2(&address, size));
+  data = static_cast<char *>(address);
+  bytes.copy(data, size);
+}
+
+GpuMemory::~GpuMemory() {
+  const OnDevice scope(device);
+  EXPECT_OK(cuMemFree_v2(data));
+}
+
+void GpuMemory::write(const Bytes &bytes, CUstream stream) const {
+  const OnDevice scope(device);
+  EXPECT_OK(cuMemcpyHtoDAsync_v2(data, bytes.data(), bytes.size(), stream));
+}
+
+Bytes GpuMemory::read(CUstream stream) const {
+  const OnDevice scope(device);
+  Bytes bytes(size, '\0');
+  EXPECT_OK(cuMemcpyDtoHAsync_v2(bytes.data(), data, size, stream));
+  EXPECT_OK(cuStreamSynchronize(stream));
+  return bytes;
+}
+
+Graph::Graph(CUstream stream, const std::function<void()> &action)
+    : stream(stream) {
+  const OnDevice scope(0);
+  EXPECT_OK(cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  EXPECT_NO_THROW(action());
+  CUgraph graph = nullptr;
+  EXPECT_OK(cuStreamEndCapture(stream, &graph));
+  EXPECT_OK(cuGraphInstantiateWithFlags(&executable, graph, 0));
+  EXPECT_OK(cuGraphDestroy(graph));
+}
+
+Graph::~Graph() {
+  const OnDevice scope(0);
+  EXPECT_OK(cuGraphExecDestroy(executable));
+}
+
+void Graph::replay() {
+  const OnDevice scope(0);
+  EXPECT_OK(cuGraphLaunch(executable, stream));
+}
+
+long long countDuring(const char *counter,
+                      const std::function<void()> &action) {
+  const long long before = standin_counter(counter);
+  EXPECT_GE(before, 0) << "no counter is called " << counter;
+  action();
+  return standin_counter(counter) - before;
+}
+
+void expectCaptureRefused(Optimizer &optimizer, CUstream stream) {
+  Graph graph(stream, [&] {
+    EXPECT_TRUE(
+        fails([&] { optimizer.step(); }, "captur", FUSESTEP_UNSUPPORTED));
+  });
+  EXPECT_EQ(countDuring("queued", [&] { graph.replay(); }), 0);
+}
+
+Twins::Twins(const Variant &variant, const std::vector<Shape> &shapes,
+             int device, CUstream stream)
+    : cpu(variant, shapes), optimizer(Model(variant).optimizer), device(device),
+      stream(stream) {
+  if (stream)
+    optimizer.setStream(device, stream);
+  for (size_t param = 0; param < shapes.size(); ++param) {
+    weights.emplace_back(cpu.weights[param].getBytes(), device);
+    grads.emplace_back(cpu.grads[param].getBytes(), device);
+    optimizer.addParam(0, weights.back().view(cpu.dtype, shapes[param]));
+    optimizer.bind(param, "grad", grads.back().view(cpu.dtype, shapes[param]));
+  }
+}
+
+void Twins::setLearningRate(double rate) {
+  cpu.optimizer.setHyper(0, "lr", rate);
+  optimizer.setHyper(0, "lr", rate);
+}
+
+void Twins::advanceCpu() {
+  cpu.train(1);
+  for (size_t param = 0; param < grads.size(); ++param)
+    grads[param].write(cpu.grads[param].getBytes(), stream);
+}
+
+void Twins::train(int steps) {
+  for (int step = 0; step < steps; ++step) {
+    advanceCpu();
+    optimizer.step();
+  }
+}
+
+Bytes Twins::getBytes() {
+  Bytes bytes;
+  for (const GpuMemory &weight : weights)
+    bytes += weight.read(stream);
+  for (size_t param = 0; param < weights.size(); ++param)
+    bytes += readAllState(optimizer, param);
+  return bytes;
+}
+
+} // namespace fusestep::test

@@ -1,0 +1,136 @@
+"""The wheel and the kit that `tools/dev gpu-kit` leaves, used away from the checkout."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import venv
+import zipfile
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+BUILD = Path(__file__).parents[2] / "build"
+SYSTEM_LIBRARY = re.compile(r"lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s)\.so")
+
+STEP = """
+import torch, fusestep.optim
+ours, theirs = (torch.nn.Parameter(torch.ones(5000)) for _ in range(2))
+ours.grad = theirs.grad = torch.linspace(-1, 1, 5000)
+fusestep.optim.AdamW([ours]).step()
+torch.optim.AdamW([theirs]).step()
+torch.testing.assert_close(ours, theirs)
+"""
+
+
+def run(*command, cwd, **variables):
+    environment = {"PATH": os.defpath, "HOME": os.devnull} | variables
+    return subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+
+
+def output(result):
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def make_python(folder):
+    """A Python with this one's packages, but without the .pth file that names the build tree."""
+    venv.create(folder, symlinks=True)
+    [site] = folder.glob("lib/python*/site-packages")
+    homes = {Path(find_spec(name).origin).parents[1] for name in ("torch", "pytest", "pip")}
+    (site / "borrowed.pth").write_text("".join(f"{home}\n" for home in homes))
+    python = folder / "bin" / "python"
+    assert "No module named" in run(python, "-c", "import fusestep", cwd=folder).stderr
+    return python
+
+
+@pytest.fixture(scope="module")
+def wheel():
+    wheels = list(BUILD.glob("dist/*.whl"))
+    assert len(wheels) == 1, "run `tools/dev gpu-kit` first"
+    return wheels[0]
+
+
+@pytest.fixture(scope="module")
+def installed(wheel, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("installed")
+    install = ["-m", "pip", "--isolated", "install", "--no-index", "--no-compile", wheel]
+    output(run(make_python(folder), *install, cwd=folder))
+    return folder
+
+
+@pytest.fixture
+def kit(tmp_path):
+    return shutil.copytree(BUILD / "gpu-kit", tmp_path / "kit")
+
+
+def test_tag_and_notices(wheel):
+    assert "-cp310-abi3-manylinux_" in wheel.name
+    with zipfile.ZipFile(wheel) as archive:
+        licences = {Path(name).name for name in archive.namelist() if "/licenses/" in name}
+    assert {"LICENSE", "NOTICE"} <= licences
+
+
+def test_needs_only_system_libraries(installed):
+    [package] = installed.glob("lib/python*/site-packages/fusestep")
+    for binary in [*package.rglob("*.so*"), package / "bin" / "fusestep"]:
+        for name, path in re.findall(r"(\S+) => (\S+)", output(run("ldd", binary, cwd=installed))):
+            assert SYSTEM_LIBRARY.match(name) or Path(path).resolve().is_relative_to(package)
+
+
+def test_steps_and_caches_its_kernels(installed, tmp_path):
+    python = installed / "bin" / "python"
+    output(run(python, "-c", STEP, cwd=tmp_path, FUSESTEP_CACHE_DIR=tmp_path))
+    assert any(path.is_file() for path in tmp_path.rglob("*"))
+
+
+def test_build_id_survives_stripping(installed):
+    def build_id(library):
+        return re.search(r"Build ID: (\w+)", output(run("readelf", "-n", library, cwd=installed)))[
+            1
+        ]
+
+    [packed] = installed.rglob("libfusestep_compiler.so*")
+    assert build_id(packed) == build_id(BUILD / "lib" / packed.name)
+
+
+def test_command(installed):
+    command = installed / "bin" / "fusestep"
+    assert re.search(r"^adamw\s", output(run(command, "list", cwd=installed)), re.MULTILINE)
+    assert run(command, "explain", "no-such-rule", cwd=installed).returncode != 0
+
+
+def test_kit_is_small(kit):
+    assert sum(path.stat().st_size for path in kit.rglob("*")) < 60e6
+
+
+def test_kit_runs_to_its_end_and_fails_with_a_test(kit, tmp_path):
+    """One run shows both, because each part of a run pays for importing torch."""
+    (kit / "test/python/test_planted.py").write_text("def test_planted(): assert False\n")
+    python = make_python(tmp_path / "python")
+    result = run(python, kit / "run", "--cpu", "test_planted.py", "test_layout.py", cwd=tmp_path)
+    assert result.returncode == 1
+
+    parts = json.loads((tmp_path / "results/summary.json").read_text())["parts"]
+    outcomes = {part["name"]: part["ok"] for part in parts}
+    expected = {"facts": True, "test_planted": False, "test_layout": True, "bench": True}
+    assert outcomes == expected, result.stdout
+    assert parts[1]["tests"] == {"failed": 1}
+    assert parts[2]["tests"]["passed"] > 0
+
+    bench = json.loads((tmp_path / "results/bench.json").read_text())
+    assert bench["gpu"] is None
+    measured = [row for row in bench["rows"] if "bitsandbytes" not in row["against"]]
+    assert measured
+    assert all(row["ratio"] > 0 and row["met"] is None for row in measured)
+
+
+def test_kit_fails_without_a_gpu(kit, tmp_path):
+    out = tmp_path / "out"
+    result = run(sys.executable, kit / "run", cwd=tmp_path, OUT=out, CUDA_VISIBLE_DEVICES="")
+    assert result.returncode == 1
+    assert "no GPU" in result.stderr
+    assert not json.loads((out / "summary.json").read_text())["ok"]
