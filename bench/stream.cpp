@@ -1,8 +1,14 @@
 // The memory traffic of an elementwise optimizer, without its arithmetic.
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <vector>
+
+// The harness builds this once for each number of buffers that a rule writes.
+#ifndef NUM_WRITTEN
+#define NUM_WRITTEN 3
+#endif
 
 namespace {
 
@@ -15,8 +21,8 @@ constexpr int VectorBytes = 16;
 #endif
 constexpr int LineBytes = 64;
 
-typedef uint8_t Vector
-    __attribute__((vector_size(VectorBytes), aligned(1), may_alias));
+using Vector __attribute__((vector_size(VectorBytes), aligned(1), may_alias)) =
+    uint8_t;
 
 /// A range of bytes in each of one parameter's buffers.
 struct Chunk {
@@ -31,8 +37,8 @@ template <int NumWritten>
 void sweep(const Chunk &C, int64_t PrefetchBytes, uint8_t Zero) {
   // Local copies, which the stores below cannot alias.
   const uint8_t *Gradient = C.Buffers[0];
-  uint8_t *Written[NumWritten];
-  std::copy_n(C.Buffers + 1, NumWritten, Written);
+  std::array<uint8_t *, NumWritten> Written;
+  std::copy_n(C.Buffers + 1, NumWritten, Written.begin());
   const int64_t End = C.End;
 
   int64_t At = C.Begin;
@@ -45,7 +51,8 @@ void sweep(const Chunk &C, int64_t PrefetchBytes, uint8_t Zero) {
     // All loads come first: large buffers share their low address bits, and a
     // load waits for an earlier store that looks alike.
     constexpr int NumVectors = LineBytes / VectorBytes;
-    Vector Values[NumWritten][NumVectors];
+    // A template argument would lose the attributes of Vector.
+    Vector Values[NumWritten][NumVectors]; // NOLINT(modernize-avoid-c-arrays)
     for (int V = 0; V < NumVectors; ++V) {
       Vector Change = reinterpret_cast<const Vector *>(Gradient + At)[V] & Zero;
       for (int B = 0; B < NumWritten; ++B)
@@ -67,7 +74,8 @@ void sweep(const Chunk &C, int64_t PrefetchBytes, uint8_t Zero) {
 /// must be 0: the values then survive, and the compiler cannot know it.
 extern "C" void stream(uint8_t *const *Buffers, const int64_t *Sizes,
                        int64_t NumParameters, int64_t ChunkBytes,
-                       int64_t PrefetchBytes, int NumThreads, uint8_t Zero) {
+                       int64_t PrefetchBytes, [[maybe_unused]] int NumThreads,
+                       uint8_t Zero) {
   std::vector<Chunk> Chunks;
   for (int64_t P = 0; P < NumParameters; ++P)
     for (int64_t Begin = 0; Begin < Sizes[P]; Begin += ChunkBytes)

@@ -99,7 +99,7 @@ LogicalResult simplifyIndex(LookupOp op, PatternRewriter &rewriter) {
   SmallVector<double> table(op.getTable());
   const uint64_t lowBits = constant.getZExtValue() % table.size();
   if (isa<arith::AddIOp>(index))
-    std::rotate(table.begin(), table.begin() + lowBits, table.end());
+    std::ranges::rotate(table, table.begin() + lowBits);
   else if (lowBits != table.size() - 1)
     return failure();
   rewriter.replaceOpWithNewOp<LookupOp>(op, op.getType(), index->getOperand(0),

@@ -86,7 +86,7 @@ PyObject *guarded(PyObject * /*module*/, PyObject *const *args,
 template <auto Function> PyMethodDef define(const char *name) {
   return {name,
           reinterpret_cast<PyCFunction>(
-              reinterpret_cast<void *>(guarded<Function>)),
+              reinterpret_cast<void (*)()>(guarded<Function>)),
           METH_FASTCALL, nullptr};
 }
 
@@ -114,9 +114,9 @@ void addParam(Binder &binder, size_t group, PyObject *tensor,
 }
 
 void setHyper(Binder &binder, size_t group, const char *name, PyObject *list) {
-  std::vector<double> values;
-  for (Py_ssize_t i = 0; i < PyList_Size(list); ++i)
-    values.push_back(PyFloat_AsDouble(PyList_GetItem(list, i)));
+  std::vector<double> values(std::max<Py_ssize_t>(PyList_Size(list), 0));
+  for (Py_ssize_t i = 0; i < std::ssize(values); ++i)
+    values[i] = PyFloat_AsDouble(PyList_GetItem(list, i));
   checkPython();
   binder.optimizer.setHyper(group, name, values);
 }

@@ -37,7 +37,7 @@ constexpr int32_t cudaDevice = 2;
 
 std::optional<fusestep_dtype> getDtype(const ExchangedTensor &tensor) {
   enum Code : uint8_t { Int = 0, Unsigned = 1, Float = 2, BFloat = 4 };
-  const auto is = [&](Code code, int bits) {
+  const auto is = [&](Code code, uint8_t bits) {
     return tensor.typeCode == code && tensor.typeBits == bits;
   };
   if (is(Float, 32))

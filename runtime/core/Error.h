@@ -22,7 +22,7 @@ template <typename... Parts> std::string concat(const Parts &...parts) {
 
 /// The projections of `items`, with commas between.
 template <typename Items, typename Project = std::identity>
-std::string join(const Items &items, Project project = {}) {
+std::string join(Items &&items, Project project = {}) {
   std::string text;
   for (const auto &item : items)
     text += concat(text.empty() ? "" : ", ", std::invoke(project, item));

@@ -20,7 +20,7 @@ struct Job {
 
   /// One for each of the plan's buffers; null for those that the back end
   /// provides: the step, the hyperparameters and the scalars.
-  std::span<const Tensor *const> tensors{};
+  std::span<const Tensor *const> tensors{}; // NOLINT(*-redundant-member-init)
   int64_t elements = 0;
   /// The step count, on the device that runs the plan.
   int64_t *counter = nullptr;

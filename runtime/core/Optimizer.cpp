@@ -128,7 +128,7 @@ void Optimizer::step() {
         naming(param, [&] { addJob(param); });
     backend.prepare(jobs);
     for (auto &[index, gpu] : gpus)
-      gpu.prepare();
+      gpu.prepare(/*worksOnHost=*/!counters.empty());
     for (Param &param : params)
       if (param.grad)
         param.commit(groups[param.group]);

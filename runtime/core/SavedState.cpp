@@ -45,13 +45,25 @@ json::object describeParam(Optimizer &optimizer, Param &param) {
           {"state", std::move(state)}};
 }
 
-json::object describeHypers(const Rule &rule, const Group &group) {
+double readHyper(Optimizer &optimizer, const Group &group, size_t slot) {
+  const Tensor *bound = group.getBoundHyper(slot);
+  if (!bound)
+    return group.getHypers()[slot];
+  const auto download = [&](auto value) -> double {
+    optimizer.getGpu(bound->device.index)
+        .download(&value, bound->data, sizeof value);
+    return value;
+  };
+  return bound->dtype == FUSESTEP_F32 ? download(0.0F) : download(0.0);
+}
+
+json::object describeHypers(Optimizer &optimizer, const Group &group) {
   json::object hypers;
-  for (const Rule::Hyper &hyper : rule.hypers) {
+  for (const Rule::Hyper &hyper : optimizer.rule->hypers) {
     json::array &values = hypers[hyper.name].emplace_array();
-    for (const double value :
-         group.getHypers().subspan(hyper.slot, hyper.defaults.size()))
-      values.emplace_back(formatReal(value));
+    for (size_t i = 0; i < hyper.defaults.size(); ++i)
+      values.emplace_back(
+          formatReal(readHyper(optimizer, group, hyper.slot + i)));
   }
   return hypers;
 }
@@ -130,11 +142,12 @@ std::vector<Group> readGroups(const Optimizer &optimizer,
   expectEqual("number of groups", saved.size(), optimizer.groups.size());
   std::vector<Group> groups = optimizer.groups;
   for (size_t index = 0; index < groups.size(); ++index)
-    for (const auto &[name, texts] : saved[index].as_object()) {
+    for (const Rule::Hyper &hyper : optimizer.rule->hypers) {
       std::vector<double> values;
-      for (const json::value &text : texts.as_array())
+      for (const json::value &text : saved[index].at(hyper.name).as_array())
         values.push_back(parseReal(text));
-      groups[index].setHyper(name, values);
+      if (!groups[index].getBoundHyper(hyper.slot))
+        groups[index].setHyper(hyper.name, values);
     }
   return groups;
 }
@@ -189,7 +202,7 @@ void restore(Optimizer &optimizer, Bytes file) {
 void saveState(Optimizer &optimizer, const std::string &path) {
   json::array groups;
   for (const Group &group : optimizer.groups)
-    groups.emplace_back(describeHypers(*optimizer.rule, group));
+    groups.emplace_back(describeHypers(optimizer, group));
   json::array params;
   std::vector<const Tensor *> tensors;
   for (Param &param : optimizer.params) {

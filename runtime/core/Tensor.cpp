@@ -123,7 +123,7 @@ bool Tensor::isDisjoint() const {
   for (size_t axis = 0; axis < shape.size(); ++axis)
     if (shape[axis] > 1)
       axes.emplace_back(std::abs(strides[axis]), shape[axis]);
-  std::sort(axes.begin(), axes.end());
+  std::ranges::sort(axes);
   int64_t reach = 0;
   for (const auto &[stride, length] : axes) {
     if (stride <= reach)

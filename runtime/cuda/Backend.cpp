@@ -48,12 +48,11 @@ void Backend::addJob(const Job &job) {
   (job.plan->image ? launched : offloaded).push_back(job);
 }
 
-void Backend::prepare() {
-  if (!offloaded.empty()) {
-    refuseCapture("the step runs on the host");
-    if (!offloader)
-      offloader.emplace(gpu);
-  }
+void Backend::prepare(bool worksOnHost) {
+  if (worksOnHost && !(launched.empty() && offloaded.empty()))
+    refuseCapture("some or all of the step runs on the host");
+  if (!offloaded.empty() && !offloader)
+    offloader.emplace(gpu);
   if (!launched.empty())
     launcher.prepare(launched, stream);
 }

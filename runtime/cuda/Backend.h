@@ -24,8 +24,9 @@ public:
 
   void forgetJobs();
   void addJob(const Job &job);
-  /// Does all that can be refused.
-  void prepare();
+  /// Does all that can be refused. A replay would leave out any work that the
+  /// step does on the host.
+  void prepare(bool worksOnHost);
   void run(cpu::Backend &host);
 
   Stream stream = nullptr;

@@ -9,7 +9,6 @@ namespace {
 constexpr int computeCapabilityMajor = 75;
 constexpr int computeCapabilityMinor = 76;
 constexpr int concurrentManagedAccess = 89;
-constexpr int captureModeRelaxed = 2;
 constexpr unsigned attachGlobal = 1;
 constexpr unsigned eventDisableTiming = 2;
 constexpr unsigned streamNonBlocking = 1;
@@ -58,7 +57,7 @@ Gpu &Gpu::get(int32_t index) {
 
 /// If the context cannot be made current, the next call says why.
 Gpu::Scope::Scope(const Gpu &gpu) noexcept
-    : driver(gpu.driver), captureMode(captureModeRelaxed),
+    : driver(gpu.driver),
       pushed(driver.ctxPushCurrent.attempt(gpu.context) == 0) {
   driver.threadExchangeStreamCaptureMode.attempt(&captureMode);
 }

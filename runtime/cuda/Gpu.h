@@ -30,7 +30,8 @@ public:
 
   private:
     const Driver &driver;
-    int captureMode;
+    /// CU_STREAM_CAPTURE_MODE_RELAXED, and while in scope the mode it replaced.
+    int captureMode = 2;
     bool pushed;
   };
 

@@ -21,11 +21,10 @@ fs::path getPath(void *handle) {
                                                               : "";
 }
 
-/// Where NVRTC may be: first on the loader's path, which also finds a copy that
-/// is open already, then in the packages that torch installs, then in a
-/// toolkit.
+/// Where NVRTC may be. The packages that torch installs come first, since they
+/// suit the GPU that it runs on. The empty folder stands for the loader's path.
 std::vector<fs::path> listFolders() {
-  std::vector<fs::path> folders = {""};
+  std::vector<fs::path> folders;
   for (const char *neighbour : {"libtorch_cpu.so", "libfusestep.so.0"}) {
     fs::path above =
         getPath(dlopen(neighbour, RTLD_LAZY | RTLD_NOLOAD)).parent_path();
@@ -36,6 +35,7 @@ std::vector<fs::path> listFolders() {
           folders.push_back(above / package);
     }
   }
+  folders.emplace_back();
   for (const char *variable : {"CUDA_HOME", "CUDA_PATH"})
     if (const char *toolkit = std::getenv(variable))
       folders.push_back(fs::path(toolkit) / "lib64");
@@ -53,14 +53,14 @@ Library find() {
   // A driver cannot load what a later major version of CUDA compiles.
   const int driver = Driver::getVersionIfOpen() / 1000;
   const std::vector<fs::path> folders = listFolders();
-  for (int major = driver == 12 ? 12 : 13; major >= 12; --major)
-    for (const fs::path &folder : folders)
+  for (const fs::path &folder : folders)
+    for (int major = driver == 12 ? 12 : 13; major >= 12; --major)
       if (void *handle = dlopen(
               (folder / concat("libnvrtc.so.", major)).c_str(), RTLD_NOW))
         return {getPath(handle), handle};
   throw Error(FUSESTEP_SYSTEM, "cannot find NVRTC (libnvrtc.so.12",
               driver == 12 ? "" : " or .13", ") on the loader's path or in ",
-              join(folders | std::views::drop(1)),
+              join(folders | std::views::filter(std::not_fn(&fs::path::empty))),
               "; install a CUDA toolkit or the Python package "
               "nvidia-cuda-nvrtc, or set "
               "FUSESTEP_NVRTC to the library");

@@ -132,6 +132,39 @@ TEST_F(Capture, ReplaysCountStepsAndReadTheBoundRate) {
   EXPECT_EQ(readStepCount(twins.optimizer, 0), 4);
 }
 
+TEST_F(Capture, IsRefusedIfAParameterIsOnTheHost) {
+  const Stream stream;
+  Twins twins({}, {{700}}, 0, stream);
+  std::vector<float> weight(3, 1);
+  std::vector<float> grad(3, 1);
+  const size_t param = twins.optimizer.addParam(0, Tensor(weight));
+  twins.optimizer.bind(param, "grad", Tensor(grad));
+  twins.train(1);
+  const std::vector<float> before = weight;
+  expectCaptureRefused(twins.optimizer, stream);
+  EXPECT_EQ(weight, before);
+}
+
+TEST_F(Capture, TheBoundRateIsSavedAndStaysBound) {
+  const GpuMemory rate(encode({0.5}, FUSESTEP_F32));
+  Twins twins({}, {{700}});
+  twins.optimizer.bindHyper(0, "lr", rate.view(FUSESTEP_F32, {}));
+  twins.cpu.optimizer.setHyper(0, "lr", 0.5);
+  twins.train(1);
+  const std::string path = getScratch() / "state";
+  twins.optimizer.save(path);
+  twins.optimizer.restore(path);
+  twins.cpu.optimizer.setHyper(0, "lr", 0);
+  twins.cpu.optimizer.restore(path);
+  twins.train(1);
+  EXPECT_TRUE(twins.agree());
+
+  rate.write(encode({0.25}, FUSESTEP_F32));
+  twins.cpu.optimizer.setHyper(0, "lr", 0.25);
+  twins.train(1);
+  EXPECT_TRUE(twins.agree());
+}
+
 TEST_F(Capture, OutlivesOtherStepsOfItsOptimizer) {
   const Stream stream;
   Twins twins({}, {{700}}, 0, stream);

@@ -122,7 +122,7 @@ Value VectorBuilder::saturateToBytes(Value value) {
   // AVX2 packs within each half of a register. LLVM would put the order right
   // after each of the three packs; once is enough.
   const SmallVector<Value> parts = split(value);
-  const auto words = VectorType::get(2 * isa.lanes, b.getI16Type());
+  const auto words = VectorType::get(lanes / 2, b.getI16Type());
   const Value low = call("llvm.x86.avx2.packssdw", words, {parts[0], parts[1]});
   const Value high =
       call("llvm.x86.avx2.packssdw", words, {parts[2], parts[3]});
@@ -165,7 +165,7 @@ Value VectorBuilder::slice(Value vector, int64_t first, int64_t length) {
 
 SmallVector<Value> VectorBuilder::split(Value vector) {
   SmallVector<Value> parts;
-  for (int64_t first = 0; first < lanes; first += isa.lanes)
+  for (unsigned first = 0; first < lanes; first += isa.lanes)
     parts.push_back(slice(vector, first, isa.lanes));
   return parts;
 }

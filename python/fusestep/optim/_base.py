@@ -9,7 +9,7 @@ from typing import Any, ClassVar, TypeVar, cast, overload
 import torch
 
 from fusestep._rule import Rule, shipped
-from fusestep.optim import _checkpoint, _settings, _state
+from fusestep.optim import _checkpoint, _devices, _settings, _state
 from fusestep.optim._engine import Engine, Entry, Layout
 from fusestep.optim._settings import Group
 
@@ -88,10 +88,13 @@ class FusedOptimizer(torch.optim.Optimizer):
 
     def _refit(self, is_due: Callable[[Layout, Entry], bool]) -> None:
         """Bring existing state up to date ahead of the next step, which reports any error."""
-        with contextlib.suppress(ValueError, NotImplementedError):
+        try:
             engine = self._current_engine()
-            for index, slot in enumerate(engine.slots):
-                if entry := self.state.get(slot.tensor):
+        except (ValueError, NotImplementedError):
+            return
+        for index in engine.distinct:
+            if entry := self.state.get(engine.slots[index].tensor):
+                with contextlib.suppress(ValueError, NotImplementedError):
                     engine.bind_weight(index)
                     if is_due(engine.layout(index), entry):
                         self._provide(engine, index)
@@ -104,18 +107,19 @@ class FusedOptimizer(torch.optim.Optimizer):
         if closure is not None:
             with torch.enable_grad():
                 loss = closure()
-        started: list[torch.Tensor] = []
+        replaced: dict[torch.Tensor, Entry] = {}
 
         def provide(engine: Engine, index: int) -> Entry:
-            if not self.state.get(tensor := engine.slots[index].tensor):
-                started.append(tensor)
+            tensor = engine.slots[index].tensor
+            replaced[tensor] = dict(self.state.get(tensor, {}))
             return self._provide(engine, index)
 
         try:
             self._current_engine().step(self.state, provide, copies)
         except Exception:
-            for tensor in started:
+            for tensor, entry in replaced.items():
                 self.state.pop(tensor, None)
+                self.state.update({tensor: entry} if entry else {})
             raise
         return loss
 
@@ -159,6 +163,7 @@ class FusedOptimizer(torch.optim.Optimizer):
         checkpoint's.
         """
         loaded: dict[Any, Entry] = {}
+        rates = [group.get("lr") for group in self.param_groups]
 
         # The base class would cast state to each weight's type, so the state goes round it: out
         # after the user's last hook before loading, and back before their first hook after.
@@ -178,6 +183,10 @@ class FusedOptimizer(torch.optim.Optimizer):
 
         def put_back(_: torch.optim.Optimizer) -> None:
             self.state.update(loaded)
+            # A rate on a GPU stays the same tensor, which a captured graph may read.
+            for group, rate in zip(self.param_groups, rates, strict=True):
+                if isinstance(rate, torch.Tensor) and _devices.active.gpu_of(rate) is not None:
+                    group["lr"] = rate.fill_(float(group["lr"]))
 
         with (
             self.register_load_state_dict_pre_hook(take_out),

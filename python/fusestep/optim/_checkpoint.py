@@ -32,6 +32,7 @@ def merge_groups(rule: Rule, groups: Sequence[Group], saved: Sequence[Group]) ->
         _check_group(rule, number, group, other)
         kept = [
             "params",
+            "capturable",
             *PLACEMENT_DEFAULTS,
             *(STORAGE_DEFAULTS if group.get("state_format") is not None else ()),
         ]

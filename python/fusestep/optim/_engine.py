@@ -42,7 +42,8 @@ class Engine:
         self._binder = _native.create(rule.handle, _devices.active.plain_types)
         self._members = [list(group["params"]) for group in groups]
         self._variants: list[object] = [None] * len(groups)
-        self._distinct: list[int] = []
+        self.distinct: list[int] = []
+        """The slots, less those that repeat a tied weight."""
         self._provide: Callable[[Engine, int], Entry] | None = None
 
         seen: set[int] = set()
@@ -55,7 +56,7 @@ class Engine:
                 first = id(tensor) not in seen
                 seen.add(id(tensor))
                 if first:
-                    self._distinct.append(len(self.slots))
+                    self.distinct.append(len(self.slots))
                 _native.add_param(self._binder, number, tensor if first else None, name)
                 self.slots.append(Slot(tensor, number, position, name))
 
@@ -82,7 +83,7 @@ class Engine:
 
         A weight that cannot be stepped is no error yet: it may move, or never get a gradient.
         """
-        for index in self._distinct:
+        for index in self.distinct:
             weight = self.slots[index].tensor
             if weight.dtype in _tensors.FLOAT_FORMATS and not _tensors.obstacle(weight):
                 self.bind_weight(index)

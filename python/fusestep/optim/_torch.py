@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from fusestep.optim import _tensors
 from fusestep.optim._base import FusedOptimizer, Params
 from fusestep.optim._bitsandbytes import with_bits
 from fusestep.optim._engine import Engine, Entry
@@ -18,7 +19,8 @@ Number = float | torch.Tensor
 
 class _LikeTorch(FusedOptimizer):
     def _default_format(self, group: Group) -> str:
-        return "auto"
+        # A checkpoint of CPUAdam brings this key, and f32 state that must not be rounded.
+        return "f32" if group.get("fp32_optimizer_states") else "auto"
 
 
 class Adam(_LikeTorch):
@@ -146,7 +148,7 @@ class SGD(_LikeTorch):
         # Torch leaves a new buffer's first gradient undamped, however late momentum begins. The
         # spec does that at step 1, so where it matters the count starts again.
         if fresh and "momentum_buffer" in entry and self.param_groups[slot.group].get("dampening"):
-            entry["step"].zero_()
+            entry["step"] = _tensors.new_state(slot.tensor, engine.layout(index)["step"])
         return entry
 
     def _upgrade(self, checkpoint: dict[str, Any]) -> dict[str, Any]:

@@ -198,7 +198,8 @@ FUSESTEP_API fusestep_status fusestep_save(fusestep_optimizer *optimizer,
                                            const char *path);
 
 /* Reads such a file into an optimizer with the same rule, options, formats,
- * groups and shapes. */
+ * groups and shapes. A hyperparameter that is bound to a tensor stays so, and
+ * the tensor is not written. */
 FUSESTEP_API fusestep_status fusestep_restore(fusestep_optimizer *optimizer,
                                               const char *path);
 
