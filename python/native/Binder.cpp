@@ -30,7 +30,7 @@ bool Binder::Bound::hasLayout(const fusestep_tensor &tensor) const {
   return true;
 }
 
-void Binder::Bound::record(const fusestep_tensor &tensor) {
+void Binder::Bound::remember(const fusestep_tensor &tensor) {
   const bool fitsRecord = !tensor.strides && tensor.rank <= std::ssize(shape);
   data = tensor.data;
   dtype = tensor.dtype;
@@ -38,6 +38,14 @@ void Binder::Bound::record(const fusestep_tensor &tensor) {
   rank = fitsRecord ? tensor.rank : unrecorded;
   if (fitsRecord)
     std::copy_n(tensor.shape, rank, shape.begin());
+}
+
+void Binder::Bound::prefetch() const {
+  if (!record)
+    return;
+  __builtin_prefetch(object);
+  for (const int words : {-8, 0, 8, 16})
+    __builtin_prefetch(record + words);
 }
 
 const Binder::Key *Binder::intern(const char *name) {
@@ -58,14 +66,17 @@ void Binder::addParam(size_t group, PyObject *tensor, const char *name) {
   param.copy.key = intern("copy");
 }
 
-fusestep_tensor Binder::read(size_t index, const Key &key, PyObject *tensor,
+fusestep_tensor Binder::read(size_t index, Bound &bound, PyObject *tensor,
                              PyObject *host) {
   held.push_back(share(tensor));
-  if (const std::optional<fusestep_tensor> plain = reader.readPlain(tensor))
+  if (const std::optional<fusestep_tensor> plain = reader.readPlain(tensor)) {
+    bound.object = tensor;
+    bound.record = plain->shape;
     return *plain;
+  }
   held.push_back(own(PyObject_CallMethod(host, "describe", "nOO",
                                          static_cast<Py_ssize_t>(index),
-                                         key.text.get(), tensor)));
+                                         bound.key->text.get(), tensor)));
   return reader.readDescription(held.back().get());
 }
 
@@ -74,14 +85,14 @@ void Binder::bind(size_t index, Bound &bound, const fusestep_tensor &tensor) {
     return;
   check(
       fusestep_bind(optimizer.get(), index, bound.key->name.c_str(), &tensor));
-  bound.record(tensor);
+  bound.remember(tensor);
 }
 
 /// Binds a weight, gradient or copy, on whose layouts the plan depends.
 void Binder::bindOperand(size_t index, Bound &bound, PyObject *tensor,
                          PyObject *host) {
   if (tensor != Py_None) {
-    const fusestep_tensor descriptor = read(index, *bound.key, tensor, host);
+    const fusestep_tensor descriptor = read(index, bound, tensor, host);
     if (!bound.hasLayout(descriptor))
       params[index].revision = 0;
     bind(index, bound, descriptor);
@@ -182,7 +193,7 @@ bool Binder::bindState(size_t index, PyObject *host, bool provided) {
     PyObject *tensor = PyDict_GetItem(param.entry.get(), bound.key->text.get());
     if (!tensor || tensor == Py_None || PyLong_Check(tensor))
       return false;
-    const fusestep_tensor descriptor = read(index, *bound.key, tensor, host);
+    const fusestep_tensor descriptor = read(index, bound, tensor, host);
     if (!bound.hasLayout(descriptor) &&
         !fits(descriptor, optimizer.stateLayout(index)[i].tensor))
       return false;
@@ -206,10 +217,18 @@ Object Binder::step(PyObject *host, PyObject *state, PyObject *copies,
 
   // A step that is refused for a gradient makes no state.
   Object written = own(PyList_New(0));
-  for (size_t index = 0; index < params.size(); ++index)
+  const auto ahead = [&](size_t index, size_t by) -> const Param & {
+    return params[std::min(index + by, params.size() - 1)];
+  };
+  for (size_t index = 0; index < params.size(); ++index) {
+    ahead(index, 2).weight.prefetch();
+    ahead(index, 2).grad.prefetch();
     bindGradient(index, host, copies, written.get());
+  }
   findEntries(state);
   for (size_t index = 0; index < params.size(); ++index) {
+    for (const Bound &bound : ahead(index, 2).state)
+      bound.prefetch();
     if (params[index].grad.rank == Bound::absent ||
         bindState(index, host, /*provided=*/false))
       continue;

@@ -56,9 +56,16 @@ private:
     static constexpr int32_t unrecorded = -2;
 
     [[nodiscard]] bool hasLayout(const fusestep_tensor &tensor) const;
-    void record(const fusestep_tensor &tensor);
+    void remember(const fusestep_tensor &tensor);
+
+    /// Fetches what reading this tensor touched last time. A sweep has pushed
+    /// all of it out of the caches since.
+    void prefetch() const;
 
     const Key *key = nullptr;
+    /// The Python object and torch's record of its shape, which may be gone.
+    const void *object = nullptr;
+    const int64_t *record = nullptr;
     void *data = nullptr;
     fusestep_dtype dtype = FUSESTEP_F32;
     int32_t rank = absent;
@@ -78,7 +85,7 @@ private:
   };
 
   const Key *intern(const char *name);
-  fusestep_tensor read(size_t index, const Key &key, PyObject *tensor,
+  fusestep_tensor read(size_t index, Bound &bound, PyObject *tensor,
                        PyObject *host);
   void bind(size_t index, Bound &bound, const fusestep_tensor &tensor);
   void bindOperand(size_t index, Bound &bound, PyObject *tensor,
