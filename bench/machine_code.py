@@ -1,6 +1,6 @@
 """Prints what each CUDA sweep costs by its machine code: `python -m bench.machine_code`.
 
-It needs NVRTC and NVIDIA's disassembler, both of which come with torch, and no GPU.
+It needs NVRTC and NVIDIA's disassembler, but no GPU.
 """
 
 import importlib.util
