@@ -118,8 +118,11 @@ class FusedOptimizer(torch.optim.Optimizer):
             self._current_engine().step(self.state, provide, copies)
         except Exception:
             for tensor, entry in replaced.items():
-                self.state.pop(tensor, None)
-                self.state.update({tensor: entry} if entry else {})
+                if entry:
+                    self.state[tensor].clear()
+                    self.state[tensor].update(entry)
+                else:
+                    self.state.pop(tensor, None)
             raise
         return loss
 
