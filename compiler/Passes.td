@@ -9,10 +9,12 @@ def ResolveImportsPass : Pass<"optim-resolve-imports", "::mlir::ModuleOp"> {
 def SchedulePass : Pass<"optim-schedule", "::fusestep::optim::PlanOp"> {
   let summary = "Cut an expanded plan into phases, by extent";
   let description = [{
-    What a whole tensor shares goes into a scalar phase, which hands its results
-    on in the buffer "scalars"; it stays even if empty, since a GPU counts steps
-    there. All else, reductions over blocks included, is
-    one sweep.
+    What follows from hyperparameters, the step and the shape goes into a first
+    scalar phase; it stays even if empty, since a GPU counts steps there. A value
+    that needs a reduction over elements, other than over a block, goes into a
+    later sweep. That recomputes element values, and only coarser ones are handed
+    on in buffers. All stores to elements are in the last sweep, and all to the
+    group's state in a phase of their own at the end.
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect"];
 }

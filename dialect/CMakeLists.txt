@@ -25,5 +25,10 @@ fusestep_layer(fusestep_dialect SOURCES
   Transforms/ApplyStorage.cpp
   Transforms/Expand.cpp
   Transforms/FuseMultiplyAdd.cpp
+  Transforms/Random.cpp
+  Transforms/RefineWeight.cpp
+  Transforms/ScaleGradient.cpp
   Transforms/Simplify.cpp
-  Transforms/Specialize.cpp)
+  Transforms/Specialize.cpp
+  Transforms/Terms.cpp
+  Transforms/Windows.cpp)

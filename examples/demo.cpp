@@ -74,7 +74,8 @@ std::vector<Shape> getGpt2Shapes() {
 
 int64_t countStateBytes(fusestep::Optimizer &optimizer, size_t param) {
   int64_t bytes = 0;
-  for (const auto &[name, tensor, paged] : optimizer.stateLayout(param)) {
+  for (const auto &[name, tensor, paged, perElement] :
+       optimizer.stateLayout(param)) {
     // The rest are codes of one byte, and f32 scales or moments.
     const int64_t size = tensor.dtype == FUSESTEP_I64  ? 8
                          : tensor.dtype == FUSESTEP_U8 ? 1

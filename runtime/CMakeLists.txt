@@ -7,16 +7,23 @@ target_include_directories(fusestep_headers INTERFACE include)
 
 add_library(fusestep_runtime SHARED
   core/CApi.cpp
+  core/Commons.cpp
   core/Files.cpp
   core/Group.cpp
+  core/Job.cpp
   core/Json.cpp
   core/Optimizer.cpp
   core/Param.cpp
   core/Plan.cpp
   core/Rule.cpp
   core/SavedState.cpp
+  core/States.cpp
+  core/Step.cpp
   core/Tensor.cpp
   cpu/Backend.cpp
+  cpu/Caller.cpp
+  cpu/Chunks.cpp
+  cpu/Combine.cpp
   cpu/Memory.cpp
   cpu/Strided.cpp
   cpu/ThreadPool.cpp

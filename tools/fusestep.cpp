@@ -29,7 +29,11 @@ flags:
   --copy-dtype=TYPE      Also write a copy of the new weights in this type
   --state-format=LIST    FORMAT for all state, STATE=FORMAT for one; with commas.
                          Formats: f32 (default), bf16, f16, dynamic8
-  --option=NAME[=false]  Set one of the rule's options; may be repeated
+  --option=NAME[=VALUE]  Set one of the rule's options; may be repeated
+  --axes=N               The weight's number of axes, for rules that ask (2)
+  --rounding=MODE        nearest (default) or stochastic
+  --master-weights=KIND  f32 or split, for 16-bit weights
+  --clip, --unscale      Limit the gradients' norm; divide them by a loss scale
   --target=TARGET        cpu (default) or cuda
   --arch=ARCH            cpu: native (default), avx512, avx2, neon, or an LLVM name
                          cuda: sm_80 (default), sm_90, ...
@@ -113,6 +117,11 @@ int main(int argc, char **argv) {
       {"copy-dtype", required_argument, nullptr, setting},
       {"state-format", required_argument, nullptr, setting},
       {"option", required_argument, nullptr, setting},
+      {"axes", required_argument, nullptr, setting},
+      {"rounding", required_argument, nullptr, setting},
+      {"master-weights", required_argument, nullptr, setting},
+      {"clip", no_argument, nullptr, setting},
+      {"unscale", no_argument, nullptr, setting},
       {"target", required_argument, nullptr, setting},
       {"arch", required_argument, nullptr, setting},
       {"emit", required_argument, nullptr, setting},
@@ -127,7 +136,7 @@ int main(int argc, char **argv) {
     switch (flag) {
     case setting:
       arguments.settings.push_back(flags.at(index).name +
-                                   ("=" + std::string(optarg)));
+                                   (optarg ? "=" + std::string(optarg) : ""));
       break;
     case 'o':
       arguments.output = optarg;

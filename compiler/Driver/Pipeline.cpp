@@ -48,7 +48,7 @@ llvm::Error Variant::set(StringRef setting) {
   } else if (key == "arch") {
     arch = value;
   } else if (key == "dtype") {
-    storage.param = value;
+    options.param = storage.param = value;
   } else if (key == "grad-dtype") {
     storage.grad = value;
   } else if (key == "copy-dtype") {
@@ -57,12 +57,22 @@ llvm::Error Variant::set(StringRef setting) {
     for (const StringRef choice : llvm::split(value, ','))
       storage.formats.emplace_back(choice);
   } else if (key == "option") {
-    const auto [name, state] = value.split('=');
-    if (!llvm::is_contained({"", "true", "false"}, state))
-      return llvm::createStringError("expected true or false for the option '" +
-                                     name + "', found '" + state + "'");
-    llvm::erase(options.disable, name);
-    (state == "false" ? options.disable : options.enable).emplace_back(name);
+    options.settings.emplace_back(value);
+  } else if (key == "axes") {
+    if (value.getAsInteger(10, options.axes))
+      return llvm::createStringError("expected a number of axes, found '" +
+                                     value + "'");
+  } else if (key == "rounding") {
+    if (value != "nearest" && value != "stochastic")
+      return llvm::createStringError(
+          "expected the rounding nearest or stochastic, found '" + value + "'");
+    weight.stochastic = storage.stochastic = value == "stochastic";
+  } else if (key == "master-weights") {
+    weight.master = value;
+  } else if (setting == "clip") {
+    gradient.clip = true;
+  } else if (setting == "unscale") {
+    gradient.unscale = true;
   } else {
     return llvm::createStringError("unknown setting '" + key + "'");
   }
@@ -73,6 +83,10 @@ void buildPlanPipeline(OpPassManager &passes, const Variant &variant) {
   passes.addNestedPass<optim::RuleOp>(
       optim::createSpecializePass(variant.options));
   passes.addPass(optim::createApplyStoragePass(variant.storage));
+  passes.addNestedPass<optim::PlanOp>(
+      optim::createScaleGradientPass(variant.gradient));
+  passes.addNestedPass<optim::PlanOp>(
+      optim::createRefineWeightPass(variant.weight));
   passes.addPass(optim::createExpandPass());
 
   OpPassManager &plan = passes.nest<optim::PlanOp>();

@@ -21,6 +21,8 @@ struct Variant {
   std::string arch;
   optim::SpecializePassOptions options;
   optim::ApplyStoragePassOptions storage;
+  optim::ScaleGradientPassOptions gradient;
+  optim::RefineWeightPassOptions weight;
 
 private:
   llvm::Error set(llvm::StringRef setting);

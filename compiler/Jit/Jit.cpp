@@ -124,8 +124,9 @@ private:
     const json::Value plan = cantFail(json::parse(artifact.plan));
     Program program{std::move(artifact.plan), {}, {}};
     for (const json::Value &phase : *plan.getAsObject()->getArray("phases")) {
-      Expected<orc::ExecutorAddr> kernel = engine->lookup(
-          *library, phase.getAsObject()->getString("kernel").value_or(""));
+      const auto name = phase.getAsObject()->getString("kernel");
+      Expected<orc::ExecutorAddr> kernel =
+          name ? engine->lookup(*library, *name) : orc::ExecutorAddr();
       if (!kernel)
         return kernel.takeError();
       program.kernels.push_back(kernel->toPtr<fusestep_kernel>());

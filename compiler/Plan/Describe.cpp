@@ -24,19 +24,26 @@ std::string getTypeName(BufferOp buffer) {
 
 /// Zero for what does not grow with the tensor.
 double getBytesPerElement(BufferOp buffer) {
-  const double bytes = buffer.getStoredBytes();
+  const double bytes = buffer.getStoredBits() / 8.0;
   if (buffer.getExtent() == Extent::Block)
     return bytes /
            static_cast<double>(buffer.getParentOp().getBlock().value_or(1));
   return buffer.getExtent() == Extent::Element ? bytes : 0;
 }
 
-/// Prints the buffers that `Access` touches, and returns the bytes it moves.
-template <typename Access>
-double explainAccesses(raw_ostream &out, PhaseOp phase, StringRef verb) {
+template <typename Access> SetVector<BufferOp> findBuffers(PhaseOp phase) {
   SetVector<BufferOp> buffers;
   for (Access access : phase.getOps<Access>())
     buffers.insert(access.getBufferOp());
+  return buffers;
+}
+
+/// Prints the buffers that `Access` touches, and returns the bytes it moves.
+template <typename Access>
+double explainAccesses(raw_ostream &out, PhaseOp phase, StringRef verb) {
+  const SetVector<BufferOp> buffers = findBuffers<Access>(phase);
+  if (buffers.empty())
+    return 0;
   double bytes = 0;
   llvm::ListSeparator comma;
   out << "       " << verb << ' ';
@@ -44,39 +51,95 @@ double explainAccesses(raw_ostream &out, PhaseOp phase, StringRef verb) {
     out << comma << buffer.getName();
     bytes += getBytesPerElement(buffer);
   }
-  out << (buffers.empty() ? "nothing\n" : "\n");
+  out << '\n';
   return bytes;
+}
+
+StringRef explainKind(PhaseOp phase) {
+  switch (phase.getKind()) {
+  case PhaseKind::Sweep:
+    return "in one pass over memory";
+  case PhaseKind::Matrices:
+    return "for each matrix";
+  case PhaseKind::Rows:
+    return "for each row";
+  case PhaseKind::Columns:
+    return "for each column";
+  case PhaseKind::Pool:
+    return "across tensors";
+  default:
+    return phase.getKind() == PhaseKind::Group ? "for each group"
+                                               : "for each tensor";
+  }
+}
+
+json::Value serialize(BufferOp buffer) {
+  json::Object object{{"name", buffer.getName()},
+                      {"role", stringifyRole(buffer.getRole())},
+                      {"type", getTypeName(buffer)},
+                      {"extent", stringifyExtent(buffer.getExtent())},
+                      {"slots", buffer.getSlots()},
+                      {"read", buffer.isRead()},
+                      {"written", buffer.isWritten()}};
+  for (Operation *user : buffer->getUsers())
+    if (auto accumulate = dyn_cast<AccumulateOp>(user))
+      object["combine"] = stringifyReduction(accumulate.getKind());
+  return object;
+}
+
+json::Value serialize(GatherOp gather) {
+  return json::Object{{"key", gather.getKey()},
+                      {"combine", stringifyReduction(gather.getKind())},
+                      {"extent", stringifyExtent(gather.getExtent())},
+                      {"share", gather.getShare()},
+                      {"pool", gather.getPool()}};
+}
+
+json::Value serialize(cf::AssertOp requirement) { return requirement.getMsg(); }
+
+template <typename Op> json::Array serializeAll(Region &region) {
+  return json::Array(llvm::map_range(region.getOps<Op>(),
+                                     [](Op op) { return serialize(op); }));
+}
+
+/// The positions in the plan of the buffers that `Access` touches.
+template <typename Access> json::Array numberBuffers(PhaseOp phase) {
+  const SetVector<BufferOp> touched = findBuffers<Access>(phase);
+  json::Array numbers;
+  for (auto [number, buffer] :
+       llvm::enumerate(phase.getParentOp().getOps<BufferOp>()))
+    if (touched.contains(buffer))
+      numbers.push_back(number);
+  return numbers;
 }
 
 } // namespace
 
 std::string serializePlan(PlanOp plan) {
-  json::Array buffers;
-  for (BufferOp buffer : plan.getOps<BufferOp>())
-    buffers.push_back(
-        json::Object{{"name", buffer.getName()},
-                     {"role", stringifyRole(buffer.getRole())},
-                     {"type", getTypeName(buffer)},
-                     {"extent", stringifyExtent(buffer.getExtent())},
-                     {"slots", buffer.getSlots()},
-                     {"read", buffer.isRead()},
-                     {"written", buffer.isWritten()}});
-
   json::Array phases;
+  bool positions = false;
   for (PhaseOp phase : plan.getOps<PhaseOp>()) {
-    json::Array requirements;
-    for (cf::AssertOp requirement : phase.getOps<cf::AssertOp>())
-      requirements.push_back(requirement.getMsg());
-    phases.push_back(json::Object{{"kind", stringifyPhaseKind(phase.getKind())},
-                                  {"kernel", phase.getKernelName()},
-                                  {"requirements", std::move(requirements)}});
+    positions |= !phase.getOps<PositionOp>().empty();
+    json::Object object{
+        {"kind", stringifyPhaseKind(phase.getKind())},
+        {"requirements", serializeAll<cf::AssertOp>(phase.getRegion())},
+        {"loads", numberBuffers<LoadOp>(phase)},
+        {"stores", numberBuffers<StoreOp>(phase)},
+        {"totals", numberBuffers<AccumulateOp>(phase)}};
+    if (phase.getKind() == PhaseKind::Pool)
+      object["gathers"] = serializeAll<GatherOp>(phase.getRegion());
+    else
+      object["kernel"] = phase.getKernelName();
+    phases.push_back(std::move(object));
   }
-  return llvm::formatv("{0:2}\n", json::Value(json::Object{
-                                      {"format", int{FUSESTEP_PLAN_FORMAT}},
-                                      {"rule", plan.getSymName()},
-                                      {"block", plan.getBlock().value_or(0)},
-                                      {"buffers", std::move(buffers)},
-                                      {"phases", std::move(phases)}}));
+  return llvm::formatv(
+      "{0:2}\n", json::Value(json::Object{
+                     {"format", int{FUSESTEP_PLAN_FORMAT}},
+                     {"rule", plan.getSymName()},
+                     {"block", plan.getBlock().value_or(0)},
+                     {"positions", positions},
+                     {"buffers", serializeAll<BufferOp>(plan.getRegion())},
+                     {"phases", std::move(phases)}}));
 }
 
 std::string explainPlan(PlanOp plan) {
@@ -101,17 +164,16 @@ std::string explainPlan(PlanOp plan) {
   double read = 0;
   double written = 0;
   for (auto [index, phase] : llvm::enumerate(plan.getOps<PhaseOp>())) {
-    const bool isSweep = phase.getKind() == PhaseKind::Sweep;
-    sweeps += isSweep ? 1 : 0;
+    sweeps += phase.getKind() == PhaseKind::Sweep ? 1 : 0;
     const auto operations = llvm::count_if(*phase.getBody(), [](Operation &op) {
       return !isa<LoadOp, StoreOp, arith::ConstantOp>(op);
     });
     out << llvm::formatv("  {0}. {1}: {2} operations {3}\n", index + 1,
                          stringifyPhaseKind(phase.getKind()), operations,
-                         isSweep ? "in one pass over memory"
-                                 : "for each tensor");
+                         explainKind(phase));
     read += explainAccesses<LoadOp>(out, phase, "reads");
     written += explainAccesses<StoreOp>(out, phase, "writes");
+    explainAccesses<AccumulateOp>(out, phase, "reduces into");
   }
 
   out << llvm::formatv("\nsweeps: {0}\n"

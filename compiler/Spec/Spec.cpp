@@ -43,10 +43,12 @@ LogicalResult verifyOneRule(ModuleOp module, StringRef file) {
   return success();
 }
 
-void importShippedFormats(ModuleOp module) {
+/// Any rule may be compiled with these.
+void importStorage(ModuleOp module) {
   auto builder = OpBuilder::atBlockEnd(module.getBody());
   for (const LibraryFile &file : getLibrary())
-    if (file.path.starts_with("formats/"))
+    if (file.path.starts_with("formats/") ||
+        file.path.starts_with("transforms/"))
       optim::ImportOp::create(builder, builder.getUnknownLoc(),
                               openShipped(file.path)->getBufferIdentifier());
 }
@@ -64,15 +66,21 @@ json::Value describe(optim::HyperOp hyper) {
 }
 
 json::Value describe(optim::OptionOp option) {
-  return json::Object{{"name", option.getName()},
-                      {"default", option.getDefaultValue()}};
+  const int64_t number = option.getDefaultNumber();
+  return json::Object{
+      {"name", option.getName()},
+      {"default", option.isSwitch() ? json::Value(number != 0) : number}};
 }
 
 json::Value describe(optim::StateOp state) {
   return json::Object{{"name", state.getName()},
                       {"nonnegative", state.getNonnegative()},
-                      {"precise", state.getPrecise()}};
+                      {"precise", !state.takesFormat()},
+                      {"extent", stringifyExtent(state.getExtent())},
+                      {"window", state.getWindow() != nullptr}};
 }
+
+json::Value describe(optim::TraitOp trait) { return trait.getTrait(); }
 
 json::Value describe(optim::FormatOp format) {
   return json::Object{{"name", format.getSymName()},
@@ -102,7 +110,7 @@ llvm::Expected<std::unique_ptr<Spec>> Spec::load(StringRef rule) {
       failed(verifyOneRule(*spec->module, (*source)->getBufferIdentifier())))
     return log.takeError();
 
-  importShippedFormats(*spec->module);
+  importStorage(*spec->module);
   PassManager passes(&spec->context);
   passes.addPass(createResolveImportsPass());
   if (failed(passes.run(*spec->module)))
@@ -123,6 +131,7 @@ std::string Spec::getSignature() const {
           {"title", rule.getTitle().value_or("")},
           {"hypers", describeAll<optim::HyperOp>(rule.getBody())},
           {"options", describeAll<optim::OptionOp>(rule.getBody())},
+          {"traits", describeAll<optim::TraitOp>(rule.getBody())},
           {"states", describeAll<optim::StateOp>(rule.getBody())},
           {"formats", describeAll<optim::FormatOp>(getModule().getRegion())}}));
 }

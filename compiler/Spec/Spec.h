@@ -16,7 +16,7 @@ public:
   /// `rule` is the name of a shipped rule or the path of a file.
   static llvm::Expected<std::unique_ptr<Spec>> load(llvm::StringRef rule);
 
-  /// The rule, what it imports, and every shipped format.
+  /// The rule, what it imports, and every shipped format and transform.
   [[nodiscard]] mlir::ModuleOp getModule() const { return *module; }
   [[nodiscard]] optim::RuleOp getRule() const;
 

@@ -26,8 +26,8 @@ public:
     mlir::FailureOr<Values> results = evaluateAll(
         llvm::to_vector(op.getExprs().template getAsRange<ExprAttr>()), inputs);
     stack.pop_back();
-    if (succeeded(results) && isa<LetOp>(op))
-      scope[op->getResult(0)] = results->front();
+    if (auto let = dyn_cast<LetOp>(*op); let && succeeded(results))
+      scope[let] = spread(results->front(), let.getPer());
     return results;
   }
 
@@ -44,6 +44,8 @@ public:
 
 protected:
   virtual T number(double value) = 0;
+  /// `value`, counted as having at least this extent.
+  virtual T spread(T value, Extent extent) = 0;
   /// `expr` is given for its detail; `op` may be one that it was unfolded into.
   virtual mlir::FailureOr<T> apply(Operator op, llvm::ArrayRef<T> args,
                                    ExprAttr expr) = 0;

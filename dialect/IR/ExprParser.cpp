@@ -64,7 +64,9 @@ private:
   ExprAttr parseCall(StringAttr callee);
   ExprAttr parseFunction(StringRef name, SMLoc loc);
   ExprAttr parseTabulate();
-  ExprAttr parseReduction(StringRef name, SMLoc loc, ExprAttr operand);
+  ExprAttr parseReduction(StringRef name, SMLoc loc, ArrayRef<ExprAttr> args);
+  ExprAttr parseExtent(Operator op, ArrayRef<ExprAttr> args, Extent first,
+                       Extent last);
   ParseResult parseInto(SmallVectorImpl<ExprAttr> &list);
   ExprAttr make(Operator op, ArrayRef<ExprAttr> args, Attribute detail = {});
   ExprAttr fail(SMLoc loc, const Twine &message);
@@ -249,12 +251,16 @@ ExprAttr ExprParser::parseFunction(StringRef name, SMLoc loc) {
                          "'");
   if (info->op == Operator::Tabulate)
     return parseTabulate();
+  if (info->op == Operator::Size)
+    return parseExtent(Operator::Size, {}, Extent::Tensor, Extent::Column);
 
   SmallVector<ExprAttr> args;
   if (parser.parseCommaSeparatedList([&] { return parseInto(args); }))
     return {};
-  if (args.size() == 1 && succeeded(parser.parseOptionalKeyword("over")))
-    return parseReduction(name, loc, args.front());
+  if (succeeded(parser.parseOptionalKeyword("over")))
+    return parseReduction(name, loc, args);
+  if (info->op == Operator::Quantile)
+    return fail(loc, "expected 'quantile(value, weight, fraction over group)'");
   if (isReduction(info->op))
     return fail(loc, "expected '" + name + "(value over extent)'");
   if (parser.parseRParen())
@@ -286,25 +292,45 @@ ExprAttr ExprParser::parseTabulate() {
               parser.getBuilder().getI64IntegerAttr(length));
 }
 
-/// Parses what follows `name(operand over`.
+/// Parses what follows `name(args over`.
 ExprAttr ExprParser::parseReduction(StringRef name, SMLoc loc,
-                                    ExprAttr operand) {
+                                    ArrayRef<ExprAttr> args) {
   const auto *info = llvm::find_if(getOperators(), [&](const OperatorInfo &i) {
     return i.spelling == name && isReduction(i.op);
   });
   if (info == getOperators().end())
-    return fail(loc, "expected 'sum', 'max' or 'min' before 'over', found '" +
+    return fail(loc, "expected 'sum', 'mean', 'max', 'min' or 'quantile' "
+                     "before 'over', found '" +
                          name + "'");
-  const SMLoc extentLoc = parser.getCurrentLocation();
+  if (info->arity != std::ssize(args))
+    return fail(loc, "expected " + Twine(info->arity) +
+                         " argument(s) before 'over', found " +
+                         Twine(args.size()));
+  return parseExtent(info->op, args, Extent::Global,
+                     info->op == Operator::Quantile ? Extent::Group
+                                                    : Extent::Block);
+}
+
+/// Parses `extent)`, for one of the extents from `first` to `last`.
+ExprAttr ExprParser::parseExtent(Operator op, ArrayRef<ExprAttr> args,
+                                 Extent first, Extent last) {
+  const SMLoc loc = parser.getCurrentLocation();
+  const std::string found = describeUpcoming(parser);
   StringRef word;
-  if (parser.parseKeyword(&word) || parser.parseRParen())
-    return {};
-  const std::optional<Extent> extent = symbolizeExtent(word);
-  if (!extent || extent == Extent::Constant || extent == Extent::Element)
-    return fail(extentLoc, "expected group, tensor, matrix, row, column or "
-                           "block, found '" +
-                               word + "'");
-  return make(info->op, operand, ExtentAttr::get(parser.getContext(), *extent));
+  std::ignore = parser.parseOptionalKeyword(&word);
+  std::string choices;
+  for (const Extent extent : llvm::enum_seq_inclusive(
+           first, last, llvm::force_iteration_on_noniterable_enum)) {
+    if (word == stringifyExtent(extent))
+      return parser.parseRParen()
+                 ? ExprAttr()
+                 : make(op, args, ExtentAttr::get(parser.getContext(), extent));
+    if (extent != first)
+      choices += extent == last ? " or " : ", ";
+    choices += stringifyExtent(extent);
+  }
+  return fail(loc, "expected " + choices + ", found " +
+                       (word.empty() ? found : "'" + word.str() + "'"));
 }
 
 /// Parses a comma-separated list of expressions, each after its `prefix`.

@@ -67,8 +67,9 @@ private:
       printer << expr.getIndex() << ", ";
     llvm::interleaveComma(expr.getArgs(), printer,
                           [&](ExprAttr arg) { print(arg); });
-    if (isReduction(op))
-      printer << " over " << stringifyExtent(expr.getExtent());
+    if (isReduction(op) || op == Operator::Size)
+      printer << (isReduction(op) ? " over " : "")
+              << stringifyExtent(expr.getExtent());
     printer << ')';
   }
 

@@ -15,8 +15,8 @@ Extent join(Extent a, Extent b) {
   return nested ? fine : Extent::Element;
 }
 
-DenseMap<Operation *, Extent> inferExtents(Block &block) {
-  DenseMap<Operation *, Extent> extents;
+Extents inferExtents(Block &block) {
+  Extents extents;
   const auto joinOperands = [&](Operation *op) {
     Extent extent = Extent::Constant;
     for (const Value operand : op->getOperands())
@@ -28,10 +28,28 @@ DenseMap<Operation *, Extent> inferExtents(Block &block) {
         llvm::TypeSwitch<Operation *, Extent>(&op)
             .Case<LoadOp, StoreOp>(
                 [](auto access) { return access.getBufferOp().getExtent(); })
-            .Case([](ReduceOp reduce) { return reduce.getExtent(); })
+            .Case<ReduceOp, PoolOp, SpreadOp>(
+                [](auto change) { return change.getExtent(); })
+            .Case<PositionOp, AccumulateOp>(
+                [](auto) { return Extent::Element; })
             .Default(joinOperands);
     extents[&op] = extent;
   }
+  return extents;
+}
+
+Extent getGridExtent(PhaseOp phase, BufferOp buffer) {
+  const Extent extent = buffer.getExtent();
+  if (extent == phase.getItems())
+    return Extent::Element;
+  return extent == Extent::Matrix ? Extent::Row : extent;
+}
+
+Extents inferKernelExtents(PhaseOp phase) {
+  Extents extents = inferExtents(*phase.getBody());
+  for (auto &[op, extent] : extents)
+    if (!isUniform(extent) && extent != Extent::Block)
+      extent = Extent::Element;
   return extents;
 }
 

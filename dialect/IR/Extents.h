@@ -18,9 +18,18 @@ inline bool covers(Extent outer, Extent inner) {
 /// Whether all of a tensor's elements share a value of this extent.
 inline bool isUniform(Extent extent) { return covers(Extent::Tensor, extent); }
 
-/// The extent of each operation in an expanded plan or phase. A store has its
-/// buffer's.
-llvm::DenseMap<mlir::Operation *, Extent> inferExtents(mlir::Block &block);
+using Extents = llvm::DenseMap<mlir::Operation *, Extent>;
+
+/// The extent of each operation in an expanded plan. A store has its buffer's.
+Extents inferExtents(mlir::Block &block);
+
+/// A buffer's extent as a phase sees it on its own grid: Element if it follows
+/// the items, Row or Column if the grid's, and otherwise its own.
+Extent getGridExtent(PhaseOp phase, BufferOp buffer);
+
+/// How often a kernel computes each operation: once if its extent is uniform,
+/// for each Block, or else for each item, which is given as Element.
+Extents inferKernelExtents(PhaseOp phase);
 
 } // namespace fusestep::optim
 

@@ -23,6 +23,8 @@ int32_t toBits(double x) {
   return std::bit_cast<int32_t>(static_cast<float>(x));
 }
 
+double fromBits(Args x) { return std::bit_cast<float>(toInt(x[0])); }
+
 double lookup(Args x) {
   const Args table = x.drop_front();
   return table[static_cast<uint32_t>(toInt(x[0])) % table.size()];
@@ -60,6 +62,7 @@ constexpr auto operators = std::to_array<OperatorInfo>({
   {O::Exp,          "exp",      1, P::Atom,       [](Args x) { return std::exp(x[0]); }},
   {O::Log,          "log",      1, P::Atom,       [](Args x) { return std::log(x[0]); }},
   {O::Tanh,         "tanh",     1, P::Atom,       [](Args x) { return std::tanh(x[0]); }},
+  {O::Asin,         "asin",     1, P::Atom,       [](Args x) { return std::asin(x[0]); }},
   {O::Floor,        "floor",    1, P::Atom,       [](Args x) { return std::floor(x[0]); }},
   {O::Pow,          "pow",      2, P::Atom,       [](Args x) { return std::pow(x[0], x[1]); }},
   {O::CopySign,     "copysign", 2, P::Atom,       [](Args x) { return std::copysign(x[0], x[1]); }},
@@ -72,13 +75,23 @@ constexpr auto operators = std::to_array<OperatorInfo>({
   {O::Exponent,     "exponent", 1, P::Atom,       [](Args x) { return ((toBits(x[0]) >> 23) & 255) - 127.0; }},
   {O::Ldexp,        "ldexp",    2, P::Atom,       [](Args x) { return std::ldexp(x[0], toInt(x[1])); }},
   {O::Lookup,       "lookup", variadic, P::Atom,  lookup},
+  {O::FromBits,     "frombits", 1, P::Atom,       fromBits},
+  {O::BitAnd,       "bitand",   2, P::Atom,       [](Args x) { return static_cast<double>(toInt(x[0]) & toInt(x[1])); }},
+  {O::ShiftRight,   "shr",      2, P::Atom,       [](Args x) { return static_cast<double>(toInt(x[0]) >> (toInt(x[1]) & 31)); }},
+  {O::Random,       "random",   1, P::Atom,       nullptr},
+  {O::Size,         "size",     0, P::Atom,       nullptr},
+  {O::Push,         "push",     2, P::Atom,       nullptr},
+  {O::Flips,        "flips",    1, P::Atom,       nullptr},
+  {O::Ones,         "ones",     1, P::Atom,       nullptr},
   {O::SumOver,      "sum",      1, P::Atom,       nullptr},
+  {O::MeanOver,     "mean",     1, P::Atom,       nullptr},
   {O::MaxOver,      "max",      1, P::Atom,       nullptr},
   {O::MinOver,      "min",      1, P::Atom,       nullptr},
+  {O::Quantile,     "quantile", 3, P::Atom,       nullptr},
 });
 // clang-format on
 
-static_assert(operators.size() == llvm::to_underlying(O::MinOver) + 1 &&
+static_assert(operators.size() == llvm::to_underlying(O::Quantile) + 1 &&
                   std::ranges::is_sorted(operators, {}, &OperatorInfo::op),
               "the table is indexed by operator");
 

@@ -37,6 +37,7 @@ enum class Operator : uint8_t {
   Exp,
   Log,
   Tanh,
+  Asin,
   Floor,
   Pow,
   CopySign,
@@ -49,9 +50,19 @@ enum class Operator : uint8_t {
   Exponent,
   Ldexp,
   Lookup,
+  FromBits,
+  BitAnd,
+  ShiftRight,
+  Random,
+  Size,
+  Push,
+  Flips,
+  Ones,
   SumOver,
+  MeanOver,
   MaxOver,
   MinOver,
+  Quantile,
 };
 
 /// How tightly an operator binds, loosest first.

@@ -19,9 +19,11 @@ def Optim_Dialect : Dialect {
     `math` operations that load from them and store to them.
 
     Every value has an *extent*, which says how many of it there are: one in
-    all (`constant`), or one for each `group`, `tensor`, `matrix`, `row`,
-    `column`, `block` or `element`. An operation has the coarsest extent that
-    covers its operands; only a reduction goes the other way.
+    all (`constant`), one for each step (`global`), or one for each `group`,
+    `tensor`, `matrix`, `row`, `column`, `block` or `element`. A tensor's last
+    two axes are its matrices; with fewer axes it is a single row. An operation
+    has the coarsest extent that covers its operands; only a reduction goes the
+    other way.
   }];
   let useDefaultAttributePrinterParser = 1;
   let useDefaultTypePrinterParser = 1;
@@ -54,17 +56,18 @@ class Optim_Enum<string name, string summary, list<string> spellings>
 }
 
 def Optim_Extent : Optim_Enum<"Extent", "extent",
-  ["constant", "group", "tensor", "matrix", "row", "column", "block",
+  ["constant", "global", "group", "tensor", "matrix", "row", "column", "block",
    "element"]>;
 
 def Optim_Reduction : Optim_Enum<"Reduction", "reduction",
-  ["sum", "max", "min"]>;
+  ["sum", "max", "min", "quantile"]>;
 
 def Optim_Role : Optim_Enum<"Role", "role of a buffer",
-  ["param", "grad", "copy", "state", "step", "hypers", "scalars"]>;
+  ["param", "grad", "copy", "state", "step", "hypers", "facts", "scalars",
+   "scratch", "total", "shares", "pools", "window"]>;
 
 def Optim_PhaseKind : Optim_Enum<"PhaseKind", "kind of phase",
-  ["scalar", "sweep"]>;
+  ["scalar", "sweep", "matrices", "rows", "columns", "pool", "group"]>;
 
 def Optim_ExprAttr : AttrDef<Optim_Dialect, "Expr"> {
   let mnemonic = "expr";
@@ -90,7 +93,7 @@ def Optim_ExprAttr : AttrDef<Optim_Dialect, "Expr"> {
     unsigned getIndex() const;
     /// The detail of a call.
     ::mlir::FlatSymbolRefAttr getCallee() const;
-    /// The detail of a reduction: the extent of its result.
+    /// The detail of a reduction (the extent of its result) or of `size`.
     Extent getExtent() const;
   }];
 }

@@ -1,4 +1,4 @@
-#include "dialect/IR/Optim.h"
+#include "dialect/IR/Extents.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
@@ -37,8 +37,11 @@ LogicalResult PlanOp::verify() {
 
 LogicalResult BufferOp::verify() {
   const Type type = getStoredType();
-  if (!isa<Float64Type, Float32Type, BFloat16Type, Float16Type>(type) &&
-      !type.isUnsignedInteger(8) && !type.isSignlessInteger(64))
+  if (getRole() == Role::Window
+          ? !type.isSignlessInteger() || getStoredBits() > 64
+          : !isa<Float64Type, Float32Type, BFloat16Type, Float16Type>(type) &&
+                !type.isUnsignedInteger(8) && !type.isUnsignedInteger(1) &&
+                !type.isSignlessInteger(64))
     return emitOpError("cannot hold ") << type;
   return success();
 }
@@ -49,7 +52,7 @@ void BufferOp::getAsmResultNames(OpAsmSetValueNameFn setName) {
 
 Type BufferOp::getComputedType() {
   Builder builder(getContext());
-  if (getStoredBytes() == 8)
+  if (getStoredBits() == 64)
     return builder.getF64Type();
   if (getStoredType().isInteger())
     return builder.getI32Type();
@@ -61,12 +64,51 @@ bool BufferOp::isRead() {
 }
 
 bool BufferOp::isWritten() {
-  return llvm::any_of(getBuffer().getUsers(), llvm::IsaPred<StoreOp>);
+  return llvm::any_of(getBuffer().getUsers(),
+                      llvm::IsaPred<StoreOp, AccumulateOp>);
 }
 
 LogicalResult LoadOp::verify() { return verifyAccess(*this); }
 
 LogicalResult StoreOp::verify() { return verifyAccess(*this); }
+
+LogicalResult ReduceOp::verify() {
+  if (getKind() == Reduction::Quantile || getExtent() < Extent::Tensor ||
+      getExtent() == getPer() || !covers(getPer(), getExtent()) ||
+      (getExtent() == Extent::Matrix && getPer() == Extent::Element))
+    return emitOpError("cannot take a ")
+           << stringifyReduction(getKind()) << " per "
+           << stringifyExtent(getPer()) << " over "
+           << stringifyExtent(getExtent());
+  if (getType() != getReducedType(getContext(), getExtent()))
+    return emitOpError("cannot give ") << getType();
+  return success();
+}
+
+Type ReduceOp::getReducedType(MLIRContext *context, Extent extent) {
+  Builder builder(context);
+  return isUniform(extent) ? Type(builder.getF64Type()) : builder.getF32Type();
+}
+
+LogicalResult PoolOp::verify() {
+  if (getExtent() != Extent::Group && getExtent() != Extent::Global)
+    return emitOpError("expected the extent 'group' or 'global'");
+  const size_t count = getKind() == Reduction::Quantile ? 3 : 1;
+  if (getInputs().size() != count)
+    return emitOpError("expected ") << count << " input(s)";
+  return success();
+}
+
+BufferOp AccumulateOp::getBufferOp() {
+  return getBuffer().getDefiningOp<BufferOp>();
+}
+
+LogicalResult AccumulateOp::verify() {
+  if (!getBufferOp() || getBufferOp().getRole() != Role::Total ||
+      getKind() == Reduction::Quantile)
+    return emitOpError("expected a sum, max or min into a total");
+  return success();
+}
 
 LogicalResult LookupOp::verify() {
   if (!isTableLength(static_cast<int64_t>(getTable().size())))
@@ -74,6 +116,21 @@ LogicalResult LookupOp::verify() {
                        "to 256, found ")
            << getTable().size();
   return success();
+}
+
+std::optional<Extent> PhaseOp::getItems() {
+  switch (getKind()) {
+  case PhaseKind::Sweep:
+    return Extent::Element;
+  case PhaseKind::Rows:
+    return Extent::Row;
+  case PhaseKind::Columns:
+    return Extent::Column;
+  case PhaseKind::Matrices:
+    return Extent::Matrix;
+  default:
+    return std::nullopt;
+  }
 }
 
 std::string PhaseOp::getKernelName() {

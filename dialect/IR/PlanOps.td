@@ -42,10 +42,19 @@ def Optim_BufferOp : Optim_Op<"buffer", [HasParent<"PlanOp">,
   let summary = "Memory that a plan reads or writes (made by the compiler)";
   let description = [{
     A buffer holds `slots` values, by default one, for each unit of its extent.
-    The role tells the runtime what to pass: the weight (`param`), its gradient
-    (`grad`), a second destination for the new weight (`copy`), `state`, the
-    `step` count, the group's hyperparameters in the order of their declaration
-    (`hypers`), or room for what one phase hands to the next (`scalars`).
+    Values of type `ui1` are packed eight to a byte, the first lowest. The role
+    tells the runtime what to pass.
+
+    | Role | Holds |
+    | --- | --- |
+    | `param`, `grad`, `copy` | The weight, its gradient, and a second destination for the new weight |
+    | `state`, `step` | State, and the step count |
+    | `hypers` | The group's hyperparameters, in the order of their declaration |
+    | `facts` | The numbers of matrices, rows and columns, and two keys for random bits |
+    | `scalars`, `scratch` | What one phase hands to a later one: for each tensor, or for each matrix, row or column |
+    | `total` | What `optim.accumulate` gathers |
+    | `shares`, `pools` | What `optim.gather` reads and writes |
+    | `window` | Window state, until it is expanded into state of bytes and bits |
   }];
   let arguments = (ins StrAttr:$name, Optim_Role:$role, TypeAttr:$stored_type,
                        Optim_Extent:$extent,
@@ -56,12 +65,10 @@ def Optim_BufferOp : Optim_Op<"buffer", [HasParent<"PlanOp">,
   }];
   let hasVerifier = 1;
   let extraClassDeclaration = [{
-    /// The type of a loaded or stored value: i32 for codes, f64 for wide
+    /// The type of a loaded or stored value: i32 for codes and bits, f64 for wide
     /// numbers, and otherwise f32.
     ::mlir::Type getComputedType();
-    unsigned getStoredBytes() {
-      return getStoredType().getIntOrFloatBitWidth() / 8;
-    }
+    unsigned getStoredBits() { return getStoredType().getIntOrFloatBitWidth(); }
     bool isRead();
     bool isWritten();
   }];
@@ -89,7 +96,7 @@ def Optim_StoreOp : Optim_AccessOp<"store"> {
   let summary = "Writes a buffer (made by the compiler)";
   let description = [{
     A real is rounded to the nearest value of the stored type, ties to even. An
-    integer saturates.
+    integer saturates, and a `ui1` takes the lowest bit.
   }];
   let arguments = (ins Optim_Computed:$value,
                        Arg<Optim_BufferType, "", [MemWrite]>:$buffer,
@@ -98,15 +105,92 @@ def Optim_StoreOp : Optim_AccessOp<"store"> {
     "$value `,` $buffer (`[` $slot^ `]`)? attr-dict `:` type($value)";
 }
 
-def Optim_ReduceOp : Optim_Op<"reduce",
-    [AllTypesMatch<["input", "value"]>, Pure]> {
-  let summary = "Combines elements into one value for each extent (made by the compiler)";
+def Optim_ReduceOp : Optim_Op<"reduce", [Pure]> {
+  let summary = "Combines values within a tensor (made by the compiler)";
   let description = [{
-    `max` and `min` pass over NaN. The order of a `sum` is fixed for a target.
+    It takes the input once `per` unit of an extent, by default the element, and
+    gives one value for each unit of `extent`: an f64 for the tensor, and
+    otherwise an f32. `max` and `min` pass over NaN. The order of a `sum` is
+    fixed for a target and a shape. Elements reach a matrix by way of its rows.
+    Only reductions over blocks outlast scheduling.
   }];
-  let arguments = (ins Optim_Reduction:$kind, F32:$input, Optim_Extent:$extent);
-  let results = (outs F32:$value);
-  let assemblyFormat = "$kind $input `over` $extent attr-dict";
+  let arguments = (ins Optim_Reduction:$kind, F32:$input, Optim_Extent:$extent,
+    DefaultValuedAttr<Optim_Extent, "Extent::Element">:$per);
+  let results = (outs AnyTypeOf<[F32, F64]>:$value);
+  let assemblyFormat = [{
+    $kind $input (`per` $per^)? `over` $extent attr-dict
+    `` custom<ReducedType>(ref($extent), type($value))
+  }];
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    static ::mlir::Type getReducedType(::mlir::MLIRContext *context,
+                                       Extent extent);
+  }];
+}
+
+def Optim_PoolOp : Optim_Op<"pool", [Pure]> {
+  let summary = "Combines one value from each tensor (made by the compiler)";
+  let description = [{
+    The extent is `group` or `global`. A `quantile` also takes a weight and a
+    fraction. Tensors may run different variants of a rule, and `key` tells which
+    of their pools belong together. Scheduling turns this into `optim.gather`.
+  }];
+  let arguments = (ins Optim_Reduction:$kind, Variadic<F64>:$inputs,
+                       Optim_Extent:$extent, I64Attr:$key);
+  let results = (outs F64:$value);
+  let assemblyFormat = "$kind $inputs `over` $extent `key` $key attr-dict";
+  let hasVerifier = 1;
+}
+
+def Optim_SpreadOp : Optim_Op<"spread",
+    [AllTypesMatch<["input", "value"]>, Pure]> {
+  let summary = "Repeats a value at a finer extent (made by the compiler)";
+  let description = [{
+    The scheduler uses it for a while, to place a hand-over in the right phase.
+  }];
+  let arguments = (ins AnyType:$input, Optim_Extent:$extent);
+  let results = (outs AnyType:$value);
+  let assemblyFormat = "$input `per` $extent attr-dict `:` type($input)";
+}
+
+def Optim_PositionOp : Optim_Op<"position", [Pure]> {
+  let summary = "Numbers the elements (made by the compiler)";
+  let description = [{
+    The low 32 bits of an element's index in its tensor, in row-major order.
+  }];
+  let results = (outs I32:$value);
+  let assemblyFormat = "attr-dict";
+}
+
+def Optim_AccumulateOp : Optim_Op<"accumulate", [HasParent<"PhaseOp">]> {
+  let summary = "Combines a loop's values into a total (made by the compiler)";
+  let description = [{
+    Each item of the phase adds to the unit of the buffer that it lies in: its
+    tensor, or the row or column of the phase's grid. The total starts as the
+    identity of `kind`, and is complete in later phases.
+  }];
+  let arguments = (ins Optim_Reduction:$kind, F32:$input,
+                       Arg<Optim_BufferType, "", [MemRead, MemWrite]>:$buffer);
+  let assemblyFormat = "$kind $input `into` $buffer attr-dict";
+  let hasVerifier = 1;
+  let extraClassDeclaration = "BufferOp getBufferOp();";
+}
+
+def Optim_GatherOp : Optim_Op<"gather", [HasParent<"PhaseOp">]> {
+  let summary = "Combines the tensors' shares into a pool (made by the compiler)";
+  let description = [{
+    The runtime reads slot `share` of each tensor's `shares`, in parameter order,
+    and writes slot `pool` of the `pools` of the group, or of all groups. Tensors
+    with no gradient or no elements take no part.
+
+    A `quantile` has a weight and a fraction in the next two slots. It sorts the
+    values, NaN last, and takes the first at which the running weight reaches
+    the first tensor's fraction of the whole, or else the last.
+  }];
+  let arguments = (ins Optim_Reduction:$kind, I64Attr:$share, I64Attr:$pool,
+                       Optim_Extent:$extent, I64Attr:$key);
+  let assemblyFormat =
+    "$kind $share `into` $pool `over` $extent `key` $key attr-dict";
 }
 
 def Optim_LookupOp : Optim_Op<"lookup", [Pure]> {
@@ -125,9 +209,22 @@ def Optim_PhaseOp : Optim_Op<"phase",
     [HasParent<"PlanOp">, NoRegionArguments, NoTerminator, SingleBlock]> {
   let summary = "One kernel of a plan (made by the compiler)";
   let description = [{
-    Phases run in order and share values only through buffers. A `scalar` phase
-    is a function of the hyperparameters and the step count. A `sweep` visits
-    each element once.
+    Phases run in order and share values only through buffers. The first is
+    `scalar`, a function of the hyperparameters, the step count and the facts.
+
+    | Kind | Runs once for each | Its grid, for B matrices of R by C |
+    | --- | --- | --- |
+    | `scalar` | Tensor | |
+    | `sweep` | Element | B matrices of R by C |
+    | `rows` | Row | One matrix of B by R |
+    | `columns` | Column | One matrix of B by C |
+    | `matrices` | Matrix | One matrix of 1 by B |
+    | `pool` | Step; it holds only `optim.gather`, and has no kernel | |
+    | `group` | Group, last of all | |
+
+    A phase with a grid is a loop over its items. It reaches buffers with a value
+    for the tensor, or for each item, row or column of the grid, and a sweep also
+    those for each block. It stores only to the items' and the blocks'.
   }];
   let arguments = (ins Optim_PhaseKind:$kind);
   let regions = (region SizedRegion<1>:$region);
@@ -135,6 +232,8 @@ def Optim_PhaseOp : Optim_Op<"phase",
   let extraClassDeclaration = [{
     /// The symbol of the kernel that a target makes of this phase.
     std::string getKernelName();
+    /// The extent of the items, or nothing if the phase is not a loop.
+    std::optional<Extent> getItems();
   }];
 }
 

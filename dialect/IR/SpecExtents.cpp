@@ -8,29 +8,92 @@ using namespace mlir;
 namespace fusestep::optim {
 namespace {
 
-class ExtentEvaluator final : public Evaluator<Extent> {
+/// What can be said of a value before it is compiled.
+struct Kind {
+  Extent extent = Extent::Constant;
+  /// Options and traits decide it.
+  bool fixed = false;
+  /// Set if it is that state's window, and not a number.
+  StateOp window = {};
+};
+
+class ExtentEvaluator final : public Evaluator<Kind> {
 public:
   explicit ExtentEvaluator(bool hasBlocks) : hasBlocks(hasBlocks) {}
 
 protected:
-  Extent number(double /*value*/) override { return Extent::Constant; }
+  Kind number(double /*value*/) override { return {Extent::Constant, true}; }
 
-  FailureOr<Extent> apply(Operator op, ArrayRef<Extent> args,
-                          ExprAttr expr) override {
-    if (isReduction(op))
-      return reduce(args.front(), expr.getExtent());
-    if (op == Operator::Lookup &&
-        llvm::accumulate(args.drop_front(), Extent::Constant, join) !=
-            Extent::Constant)
-      return emitError() << "the entries of a table must be constants";
-    return llvm::accumulate(args, Extent::Constant, join);
+  Kind spread(Kind value, Extent extent) override {
+    value.extent = join(value.extent, extent);
+    return value;
+  }
+
+  FailureOr<Kind> apply(Operator op, ArrayRef<Kind> args,
+                        ExprAttr expr) override {
+    const FailureOr<StateOp> window = findWindow(op, args);
+    if (failed(window))
+      return failure();
+    const FailureOr<Extent> extent = findExtent(op, args, expr);
+    if (failed(extent))
+      return failure();
+    return Kind{*extent,
+                getInfo(op).evaluate &&
+                    llvm::all_of(args, std::mem_fn(&Kind::fixed)),
+                *window};
   }
 
 private:
+  static Extent joinAll(ArrayRef<Kind> args) {
+    return llvm::accumulate(llvm::map_range(args, std::mem_fn(&Kind::extent)),
+                            Extent::Constant, join);
+  }
+
+  /// The window that `op` gives, if it gives one.
+  FailureOr<StateOp> findWindow(Operator op, ArrayRef<Kind> args) {
+    const StringRef name = getInfo(op).spelling;
+    StateOp window;
+    if (op == Operator::Select) {
+      window = args[1].window;
+      if (window != args[2].window)
+        return emitError() << "'select' cannot choose between a window and "
+                              "anything but the same state's";
+      args = args.take_front();
+    } else if (op >= Operator::Push && op <= Operator::Ones) {
+      // A window that an option has dropped is left as a constant.
+      if (!args[0].window && !(args[0].fixed && !isUniform(args[0].extent)))
+        return emitError() << "expected a window for '" << name << "'";
+      window = op == Operator::Push ? args[0].window : StateOp();
+      args = args.drop_front();
+    }
+    if (llvm::any_of(args, std::mem_fn(&Kind::window)))
+      return emitError() << "expected a number for '" << name
+                         << "', found a window";
+    return window;
+  }
+
+  FailureOr<Extent> findExtent(Operator op, ArrayRef<Kind> args,
+                               ExprAttr expr) {
+    if (op == Operator::Quantile &&
+        (!isUniform(joinAll(args)) || !covers(Extent::Group, args[2].extent)))
+      return emitError() << "a quantile takes a value and a weight for each "
+                            "tensor, and a fraction for the group";
+    if (isReduction(op))
+      return reduce(args.front().extent, expr.getExtent());
+    if (op == Operator::Lookup &&
+        joinAll(args.drop_front()) != Extent::Constant)
+      return emitError() << "the entries of a table must be constants";
+    if (op == Operator::Random && args[0].extent != Extent::Constant)
+      return emitError() << "the argument of 'random' must be a constant";
+    if (op == Operator::Random)
+      return Extent::Element;
+    return op == Operator::Size ? Extent::Tensor : joinAll(args);
+  }
+
   FailureOr<Extent> reduce(Extent from, Extent to) {
     if (to == Extent::Block && !hasBlocks)
       return emitError() << "only a format with a 'block' can reduce over it";
-    if (from == to || !covers(from, to))
+    if (from == to || from == Extent::Group || !covers(from, to))
       return emitError() << "cannot reduce a value of extent '"
                          << stringifyExtent(from) << "' over '"
                          << stringifyExtent(to) << "'";
@@ -56,16 +119,38 @@ bool awaitsImports(Operation *op) {
 
 LogicalResult verifyExprs(ExprOpInterface op, ExtentEvaluator &evaluator,
                           ExtentEvaluator::Scope &scope) {
-  const auto extents = evaluator.evaluate(op, scope);
-  if (failed(extents))
+  const auto kinds = evaluator.evaluate(op, scope);
+  if (failed(kinds))
     return failure();
   if (isa<RequireOp>(op))
-    return expectExtent(op, "a requirement", Extent::Group, (*extents)[0]);
-  if (auto update = dyn_cast<UpdateOp>(*op))
-    for (auto [index, target] : llvm::enumerate(update.getTargets()))
-      if (failed(expectExtent(op, "the value of target " + Twine(index + 1),
-                              scope[target], (*extents)[index])))
-        return failure();
+    return expectExtent(op, "a requirement", Extent::Group, (*kinds)[0].extent);
+  auto update = dyn_cast<UpdateOp>(*op);
+  if (!update)
+    return success();
+  for (auto [index, target, kind] :
+       llvm::enumerate(update.getTargets(), *kinds)) {
+    const std::string what = "the value of target " + std::to_string(index + 1);
+    if (kind.window != scope[target].window)
+      return op->emitError("expected ")
+             << what << " to be "
+             << (scope[target].window ? "its own window" : "a number");
+    if (failed(expectExtent(op, what, scope[target].extent, kind.extent)))
+      return failure();
+  }
+  return success();
+}
+
+/// All of a group's tensors must agree on the state that they share.
+LogicalResult verifyState(StateOp state, ExtentEvaluator::Scope &scope) {
+  for (const auto &[what, value] :
+       {std::pair("a state's condition", state.getCondition()),
+        std::pair("a window's length", state.getWindow())})
+    if (value && (!scope[value].fixed || state.getExtent() == Extent::Group) &&
+        failed(
+            expectExtent(state, what, Extent::Constant, scope[value].extent)))
+      return failure();
+  scope[state] = {state.getExtent(), false,
+                  state.getWindow() ? state : StateOp()};
   return success();
 }
 
@@ -75,23 +160,22 @@ LogicalResult RuleOp::verifySymbolUses(SymbolTableCollection & /*symbols*/) {
   if (awaitsImports(*this))
     return success();
   ExtentEvaluator evaluator(/*hasBlocks=*/false);
-  ExtentEvaluator::Scope scope = {{getParam(), Extent::Element},
-                                  {getGrad(), Extent::Element}};
+  ExtentEvaluator::Scope scope = {{getParam(), {Extent::Element}},
+                                  {getGrad(), {Extent::Element}}};
   if (getStep())
-    scope[getStep()] = Extent::Tensor;
+    scope[getStep()] = {Extent::Tensor};
 
   for (Operation &op : getBody().front()) {
     if (auto hyper = dyn_cast<HyperOp>(op)) {
       for (const Value value : hyper.getValues())
-        scope[value] = Extent::Group;
+        scope[value] = {Extent::Group};
     } else if (auto option = dyn_cast<OptionOp>(op)) {
-      scope[option] = Extent::Constant;
+      scope[option] = {Extent::Constant, true};
+    } else if (auto trait = dyn_cast<TraitOp>(op)) {
+      scope[trait] = {Extent::Tensor, true};
     } else if (auto state = dyn_cast<StateOp>(op)) {
-      scope[state] = state.getExtent();
-      if (const Value condition = state.getCondition())
-        if (failed(expectExtent(state, "a state's condition", Extent::Constant,
-                                scope[condition])))
-          return failure();
+      if (failed(verifyState(state, scope)))
+        return failure();
     } else if (failed(
                    verifyExprs(cast<ExprOpInterface>(op), evaluator, scope))) {
       return failure();
@@ -121,18 +205,18 @@ LogicalResult FormatOp::verifySymbolUses(SymbolTableCollection & /*symbols*/) {
   if (awaitsImports(*this) || getQuantize().empty())
     return success();
   ExtentEvaluator evaluator(getBlock().has_value());
-  const auto fields =
-      evaluator.evaluate(getQuantize(), {Extent::Element, Extent::Constant});
+  const auto fields = evaluator.evaluate(
+      getQuantize(), {Kind{Extent::Element}, Kind{Extent::Constant}});
   if (failed(fields))
     return failure();
-  for (const Extent scale : llvm::drop_begin(*fields))
+  for (const Kind scale : llvm::drop_begin(*fields))
     if (failed(expectExtent(&getQuantize().front().back(), "a scale",
-                            Extent::Block, scale)))
+                            Extent::Block, scale.extent)))
       return failure();
 
-  SmallVector<Extent> args(getDequantize().getNumArguments(), Extent::Block);
-  args.front() = Extent::Element;
-  args.back() = Extent::Constant;
+  SmallVector<Kind> args(getDequantize().getNumArguments(), {Extent::Block});
+  args.front() = {Extent::Element};
+  args.back() = {Extent::Constant};
   return evaluator.evaluate(getDequantize(), args);
 }
 

@@ -16,9 +16,13 @@ namespace {
 
 /// The names that every optimizer uses, for keywords and for buffers.
 constexpr auto reservedNames = std::to_array<StringLiteral>(
-    {"param", "params", "param_names", "grad", "copy", "step", "hypers",
-     "scalars", "state_format", "min_8bit_size", "rounding", "seed",
-     "master_weights", "max_grad_norm", "in_backward", "is_paged", "offload"});
+    {"param",          "params",        "param_names",
+     "grad",           "copy",          "step",
+     "hypers",         "scalars",       "state_format",
+     "min_8bit_size",  "rounding",      "seed",
+     "master_weights", "max_grad_norm", "in_backward",
+     "is_paged",       "offload",       "stochastic",
+     "grad_norm",      "master_weight", "master_correction"});
 
 /// Names become keywords in Python and keys in checkpoints.
 LogicalResult verifyName(Operation *op, StringRef name) {
@@ -86,8 +90,8 @@ LogicalResult RuleOp::verify() {
   if (getBody().getNumArguments() < 2 || getBody().getNumArguments() > 3)
     return emitError("expected the arguments (%p: param, %g: grad) or "
                      "(%p: param, %g: grad, %t: step)");
-  if (failed(verifyBody<UpdateOp, HyperOp, OptionOp, StateOp, LetOp, RequireOp>(
-          *this, getBody())))
+  if (failed(verifyBody<UpdateOp, HyperOp, OptionOp, TraitOp, StateOp, LetOp,
+                        RequireOp>(*this, getBody())))
     return failure();
   llvm::StringSet<> names;
   for (Operation &op : getBody().front())
@@ -114,17 +118,47 @@ LogicalResult HyperOp::verify() {
 
 LogicalResult OptionOp::verify() { return verifyName(*this, getName()); }
 
+int64_t OptionOp::getDefaultNumber() {
+  const APInt value = cast<IntegerAttr>(getDefaultValue()).getValue();
+  return isSwitch() ? int64_t{value.isOne()} : value.getSExtValue();
+}
+
+LogicalResult TraitOp::verify() {
+  if (getTrait() != "axes" && getTrait() != "epsilon")
+    return emitError(R"(expected the trait "axes" or "epsilon", found )")
+           << getTraitAttr();
+  return success();
+}
+
 LogicalResult StateOp::verify() {
-  if (getExtent() == Extent::Constant || getExtent() == Extent::Block)
+  if (getExtent() < Extent::Group || getExtent() == Extent::Block)
     return emitError("state cannot have the extent '")
            << stringifyExtent(getExtent()) << "'";
+  if (getWindow() && getExtent() != Extent::Element)
+    return emitError("a window must have the extent 'element'");
   return verifyName(*this, getName());
 }
 
-void LetOp::build(OpBuilder &builder, OperationState &state, double constant) {
-  build(builder, state, builder.getType<ValueType>(), ValueRange(),
-        builder.getArrayAttr(
-            ExprAttr::getNumber(builder.getContext(), constant)));
+void LetOp::build(OpBuilder &builder, OperationState &state, double constant,
+                  Extent per) {
+  build(
+      builder, state, builder.getType<ValueType>(), ValueRange(),
+      builder.getArrayAttr(ExprAttr::getNumber(builder.getContext(), constant)),
+      per);
+}
+
+void LetOp::build(OpBuilder &builder, OperationState &state,
+                  const Twine &callee, ValueRange args) {
+  MLIRContext *context = builder.getContext();
+  const auto inputs =
+      llvm::map_to_vector(llvm::seq<unsigned>(args.size()), [&](unsigned i) {
+        return ExprAttr::getInput(context, i);
+      });
+  const auto call =
+      ExprAttr::get(context, Operator::Call, inputs,
+                    FlatSymbolRefAttr::get(builder.getStringAttr(callee)));
+  build(builder, state, builder.getType<ValueType>(), args,
+        builder.getArrayAttr(call));
 }
 
 LogicalResult LetOp::verify() { return verifySingleExpr(*this); }

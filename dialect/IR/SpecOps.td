@@ -31,9 +31,10 @@ class Optim_DefinitionOp<string mnemonic, list<Trait> traits = []>
   let hasVerifier = 1;
 }
 
-class Optim_DeclarationOp<string mnemonic>
+class Optim_DeclarationOp<string mnemonic, list<Trait> traits = []>
     : Optim_Op<mnemonic, [HasParent<"RuleOp">,
-        DeclareOpInterfaceMethods<OpAsmOpInterface, ["getAsmResultNames"]>]> {
+        DeclareOpInterfaceMethods<OpAsmOpInterface, ["getAsmResultNames"]>] #
+        traits> {
   let hasVerifier = 1;
 }
 
@@ -110,10 +111,11 @@ def Optim_HyperOp : Optim_DeclarationOp<"hyper"> {
 }
 
 def Optim_OptionOp : Optim_DeclarationOp<"option"> {
-  let summary = "A switch that is fixed when a kernel is compiled";
+  let summary = "A setting that is fixed when a kernel is compiled";
   let description = [{
-    An option is `true` or `false`, which count as 1 and 0. Each setting gets
-    a kernel of its own, so the branch not taken costs nothing.
+    An option is a whole number, or a switch: `true` or `false`, which count as
+    1 and 0. Each setting gets a kernel of its own, so the branch not taken
+    costs nothing.
 
     ```mlir
     optim.rule @climb(%p: param, %g: grad) {
@@ -122,19 +124,49 @@ def Optim_OptionOp : Optim_DeclarationOp<"option"> {
     }
     ```
   }];
-  let arguments = (ins StrAttr:$name, BoolAttr:$default_value);
+  let arguments = (ins StrAttr:$name,
+                       AnyAttrOf<[BoolAttr, I64Attr]>:$default_value);
   let results = (outs Optim_ValueType:$value);
-  let assemblyFormat = "$name `=` $default_value attr-dict";
+  let assemblyFormat = "$name `=` custom<Setting>($default_value) attr-dict";
+  let extraClassDeclaration = [{
+    bool isSwitch() { return ::llvm::isa<::mlir::BoolAttr>(getDefaultValue()); }
+    int64_t getDefaultNumber();
+  }];
 }
 
-def Optim_StateOp : Optim_DeclarationOp<"state"> {
+def Optim_TraitOp : Optim_DeclarationOp<"trait"> {
+  let summary = "A fact about the weight that is fixed when a kernel is compiled";
+  let description = [{
+    `"axes"` is the number of the weight's axes, and `"epsilon"` the distance
+    from 1 to the next number of its type. A trait can decide which state exists,
+    as an option can, but it has the extent `tensor`.
+
+    ```mlir
+    optim.rule @decay_matrices(%p: param, %g: grad) {
+      %axes = optim.trait "axes"
+      optim.update %p = select(%axes >= 2, 0.999 * %p, %p) - 0.1 * %g
+    }
+    ```
+  }];
+  let arguments = (ins StrAttr:$trait);
+  let results = (outs Optim_ValueType:$value);
+  let assemblyFormat = "$trait attr-dict";
+}
+
+def Optim_StateOp : Optim_DeclarationOp<"state", [AttrSizedOperandSegments]> {
   let summary = "A value that lasts from one step to the next";
   let description = [{
-    The result is the value before this step, zero at first. The user chooses
-    how it is stored. `nonnegative` lets a format spend no bit on the sign.
-    `precise` keeps it in f32 whatever the format. With `if`, the state exists
-    only where the condition, which may depend on options alone, holds;
-    otherwise it reads as zero and its update is dropped.
+    The result is the value before this step, zero at first. State for a `group`
+    or `tensor` is f64, and for a `matrix`, `row` or `column` f32. The user
+    chooses how state for each `element` is stored. `nonnegative` lets a format
+    spend no bit on the sign, and `precise` keeps f32 whatever the format.
+
+    `window %n` makes it the last `n` truths of each element, for `n` from 1 to
+    64, in exactly `n` bits. Only `push`, `flips`, `ones` and `select` take one.
+
+    With `if`, the state exists only where the condition holds; otherwise it
+    reads as zero and its update is dropped. The condition and a window's length
+    may depend on options and, unless the state is a group's, on traits.
 
     ```mlir
     optim.rule @adagrad(%p: param, %g: grad) {
@@ -146,11 +178,17 @@ def Optim_StateOp : Optim_DeclarationOp<"state"> {
   }];
   let arguments = (ins StrAttr:$name, Optim_Extent:$extent,
                        UnitAttr:$nonnegative, UnitAttr:$precise,
+                       Optional<Optim_ValueType>:$window,
                        Optional<Optim_ValueType>:$condition);
   let results = (outs Optim_ValueType:$value);
   let assemblyFormat = [{
-    $name `:` $extent `` custom<StateFlags>($nonnegative, $precise)
+    $name `:` $extent `` custom<StateFlags>($nonnegative, $precise, $window)
     (`if` $condition^)? attr-dict
+  }];
+  let extraClassDeclaration = [{
+    bool takesFormat() {
+      return getExtent() == Extent::Element && !getPrecise() && !getWindow();
+    }
   }];
 }
 
@@ -167,7 +205,7 @@ def Optim_LetOp : Optim_ExprOp<"let", [Pure]> {
     | `select(c, a, b)` | `a` if `c`, else `b`; the other may be NaN |
     | `min(a, b)`, `max(a, b)` | `a`, unless `b` is less (greater); so NaN only if `a` is |
     | `clamp(x, low, high)` | `min(max(x, low), high)` |
-    | `abs`, `sqrt`, `exp`, `log`, `tanh`, `floor`, `pow(x, y)`, `copysign(x, s)` | As in C, with the limits that [Numerics](numerics.md) lists |
+    | `abs`, `sqrt`, `exp`, `log`, `tanh`, `asin`, `floor`, `pow(x, y)`, `copysign(x, s)` | As in C, with the limits that [Numerics](numerics.md) lists |
     | `round(x)` | The nearest whole number, ties to even |
     | `sign(x)` | -1, 0 or 1 |
     | `finite(x)` | Whether `x` is neither infinite nor NaN |
@@ -178,12 +216,21 @@ def Optim_LetOp : Optim_ExprOp<"let", [Pure]> {
     | `exponent(x)` | The binary exponent of `x` in f32, as an integer; -127 for zero and subnormals |
     | `lookup(i, a, b, ...)` | Constant number `i` of a list whose length is a power of two up to 256; `i` wraps round |
     | `tabulate(n, @f(i, ...))` | `lookup(i, @f(0, ...), ..., @f(n - 1, ...))`, with the entries computed in f64 by the compiler |
-    | `sum(x over e)`, `max(x over e)`, `min(x over e)` | One value for each extent `e`; `max` and `min` pass over NaN |
+    | `frombits(i)` | The f32 whose bits are the integer `i` |
+    | `bitand(i, j)`, `shr(i, n)` | Of integers: the common bits; `i` shifted right by `n`, from 0 to 31, keeping its sign |
+    | `random(k)` | For each element, an integer from 0 to 2^24 - 1. It depends on the seed, the parameter, the step, the element's index and the constant `k`, of which the negative ones are taken |
+    | `size(e)` | The number of elements in a `tensor`, `matrix`, `row` or `column` |
+    | `sum(x over e)`, `mean(x over e)`, `max(x over e)`, `min(x over e)` | One value for each extent `e`. Each unit of the extent of `x` counts once; `max` and `min` pass over NaN |
+    | `quantile(x, w, q over group)` | With the tensors in order of rising `x`, the first `x` at which the running total of `w` reaches `q` of the whole |
+    | `push(w, c)` | The window `w` with the truth `c` added, and its oldest dropped |
+    | `flips(w)`, `ones(w)` | How many neighbours in the window differ; how many of its truths hold |
     | `@f(a, ...)` | A call of an `optim.func` |
 
     Sums, differences and products of integers stay integers, and must fit 32
-    bits. All else is real: f64 at the extents `constant`, `group` and `tensor`,
-    and f32 at finer ones.
+    bits. All else is real: f64 at the extent `tensor` and coarser ones, and
+    f32 at finer ones. A reduction over `group` or `global` covers the tensors
+    that have a gradient and any elements. The constants that the compiler
+    leaves for a trait or a dropped state keep its extent, as `per row`.
 
     ```mlir
     optim.func @huber(%x) {
@@ -192,11 +239,16 @@ def Optim_LetOp : Optim_ExprOp<"let", [Pure]> {
     }
     ```
   }];
-  let arguments = exprArguments;
+  let arguments = !con(exprArguments,
+    (ins DefaultValuedAttr<Optim_Extent, "Extent::Constant">:$per));
   let results = (outs Optim_ValueType:$value);
-  let assemblyFormat = "custom<Expr>($inputs, $exprs) attr-dict";
+  let assemblyFormat = "custom<Expr>($inputs, $exprs) (`per` $per^)? attr-dict";
   let hasVerifier = 1;
-  let builders = [OpBuilder<(ins "double":$constant)>];
+  let builders = [
+    OpBuilder<(ins "double":$constant, CArg<"Extent", "Extent::Constant">:$per)>,
+    // A call of a function.
+    OpBuilder<(ins "const ::llvm::Twine &":$callee, "::mlir::ValueRange":$args)>,
+  ];
 }
 
 def Optim_RequireOp : Optim_ExprOp<"require",

@@ -68,26 +68,46 @@ void printCodec(OpAsmPrinter &printer, Operation *op, Region &quantize,
   printFunction(printer, op, dequantize);
 }
 
-ParseResult parseStateFlags(OpAsmParser &parser, UnitAttr &nonnegative,
-                            UnitAttr &precise) {
+ParseResult
+parseStateFlags(OpAsmParser &parser, UnitAttr &nonnegative, UnitAttr &precise,
+                std::optional<OpAsmParser::UnresolvedOperand> &window) {
   while (succeeded(parser.parseOptionalComma())) {
     const SMLoc loc = parser.getCurrentLocation();
     StringRef flag;
     if (parser.parseKeyword(&flag))
       return failure();
-    if (flag != "nonnegative" && flag != "precise")
-      return parser.emitError(loc, "expected 'nonnegative' or 'precise', ")
-             << "found '" << flag << "'";
-    (flag == "precise" ? precise : nonnegative) =
-        parser.getBuilder().getUnitAttr();
+    if (flag == "nonnegative" || flag == "precise")
+      (flag == "precise" ? precise : nonnegative) =
+          parser.getBuilder().getUnitAttr();
+    else if (flag != "window")
+      return parser.emitError(loc, "expected 'nonnegative', 'precise' or ")
+             << "'window', found '" << flag << "'";
+    else if (parser.parseOperand(window.emplace()))
+      return failure();
   }
   return success();
 }
 
 void printStateFlags(OpAsmPrinter &printer, Operation * /*op*/,
-                     UnitAttr nonnegative, UnitAttr precise) {
+                     UnitAttr nonnegative, UnitAttr precise, Value window) {
   printer << (nonnegative ? ", nonnegative" : "")
           << (precise ? ", precise" : "");
+  if (window)
+    printer << ", window " << window;
+}
+
+ParseResult parseSetting(OpAsmParser &parser, Attribute &value) {
+  const SMLoc loc = parser.getCurrentLocation();
+  if (parser.parseAttribute(value))
+    return failure();
+  if (auto number = dyn_cast<IntegerAttr>(value);
+      !number || !(isa<BoolAttr>(value) || number.getType().isInteger(64)))
+    return parser.emitError(loc, "expected true, false or a whole number");
+  return success();
+}
+
+void printSetting(OpAsmPrinter &printer, Operation * /*op*/, Attribute value) {
+  printer.printAttributeWithoutType(value);
 }
 
 ParseResult RuleOp::parse(OpAsmParser &parser, OperationState &result) {
@@ -179,6 +199,10 @@ void HyperOp::getAsmResultNames(OpAsmSetValueNameFn setName) {
 
 void OptionOp::getAsmResultNames(OpAsmSetValueNameFn setName) {
   setName(getValue(), getName());
+}
+
+void TraitOp::getAsmResultNames(OpAsmSetValueNameFn setName) {
+  setName(getValue(), getTrait());
 }
 
 void StateOp::getAsmResultNames(OpAsmSetValueNameFn setName) {

@@ -1,4 +1,4 @@
-// The directives in the assembly formats of spec operations.
+// The directives in the assembly formats, other than those of expressions.
 
 #ifndef FUSESTEP_DIALECT_IR_SPECSYNTAX_H
 #define FUSESTEP_DIALECT_IR_SPECSYNTAX_H
@@ -18,12 +18,30 @@ mlir::ParseResult parseCodec(mlir::OpAsmParser &parser, mlir::Region &quantize,
 void printCodec(mlir::OpAsmPrinter &printer, mlir::Operation *op,
                 mlir::Region &quantize, mlir::Region &dequantize);
 
-/// Any of `, nonnegative` and `, precise`.
-mlir::ParseResult parseStateFlags(mlir::OpAsmParser &parser,
-                                  mlir::UnitAttr &nonnegative,
-                                  mlir::UnitAttr &precise);
+/// Any of `, nonnegative`, `, precise` and `, window %length`.
+mlir::ParseResult
+parseStateFlags(mlir::OpAsmParser &parser, mlir::UnitAttr &nonnegative,
+                mlir::UnitAttr &precise,
+                std::optional<mlir::OpAsmParser::UnresolvedOperand> &window);
 void printStateFlags(mlir::OpAsmPrinter &printer, mlir::Operation *op,
-                     mlir::UnitAttr nonnegative, mlir::UnitAttr precise);
+                     mlir::UnitAttr nonnegative, mlir::UnitAttr precise,
+                     mlir::Value window);
+
+/// `true`, `false` or a whole number.
+mlir::ParseResult parseSetting(mlir::OpAsmParser &parser,
+                               mlir::Attribute &value);
+void printSetting(mlir::OpAsmPrinter &printer, mlir::Operation *op,
+                  mlir::Attribute value);
+
+/// Nothing: the type follows from the extent.
+inline mlir::ParseResult parseReducedType(mlir::OpAsmParser &parser,
+                                          ExtentAttr extent, mlir::Type &type) {
+  type = ReduceOp::getReducedType(parser.getContext(), extent.getValue());
+  return mlir::success();
+}
+inline void printReducedType(mlir::OpAsmPrinter & /*printer*/,
+                             mlir::Operation * /*op*/, ExtentAttr /*extent*/,
+                             mlir::Type /*type*/) {}
 
 } // namespace fusestep::optim
 

@@ -1,4 +1,6 @@
+#include "dialect/IR/Extents.h"
 #include "dialect/Transforms/Passes.h"
+#include "dialect/Transforms/Plans.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/StringSwitch.h"
@@ -19,6 +21,7 @@ struct Storage {
   Type copy;
   /// By state name; the empty name holds the default.
   llvm::StringMap<FormatOp> formats;
+  bool stochastic = false;
 };
 
 /// Builds the plan of one rule, with every load ahead of every store.
@@ -39,7 +42,7 @@ public:
           return failure();
       } else if (auto update = dyn_cast<UpdateOp>(op)) {
         write(update);
-      } else if (isa<OptionOp>(op)) {
+      } else if (isa<OptionOp, TraitOp>(op)) {
         return op.emitError("run -optim-specialize first");
       } else if (!isa<HyperOp>(op)) {
         builder.clone(op, values);
@@ -71,8 +74,13 @@ private:
         op.getInputs(), [&](Value input) { return mapping.lookup(input); });
     return llvm::map_to_vector(op.getExprs(), [&](Attribute expr) -> Value {
       return LetOp::create(builder, op.getLoc(), inputs,
-                           builder.getArrayAttr(expr));
+                           builder.getArrayAttr(expr), Extent::Constant);
     });
+  }
+
+  /// The last argument of each half of a format.
+  static double getSign(StateOp state) {
+    return state.getNonnegative() ? 1 : 0;
   }
 
   /// Inlines one half of a format. A missing half passes its argument on.
@@ -80,7 +88,7 @@ private:
                              StateOp state) {
     if (!half || half->empty())
       return args;
-    args.push_back(LetOp::create(builder, state.getNonnegative() ? 1.0 : 0.0));
+    args.push_back(LetOp::create(builder, getSign(state)));
     IRMapping mapping;
     mapping.map(half->getArguments(), args);
     for (Operation &op : half->front().without_terminator())
@@ -109,10 +117,23 @@ private:
   }
 
   FormatOp chooseFormat(StateOp state) const {
-    if (state.getPrecise() || state.getExtent() != Extent::Element)
+    if (!state.takesFormat())
       return {};
     const FormatOp own = storage.formats.lookup(state.getName());
     return own ? own : storage.formats.lookup("");
+  }
+
+  /// Null for a window whose length is not yet a number.
+  Type getPlainType(StateOp state) {
+    if (!state.getWindow())
+      return isUniform(state.getExtent()) ? Type(builder.getF64Type())
+                                          : builder.getF32Type();
+    auto length = state.getWindow().getDefiningOp<LetOp>();
+    const auto expr = length ? cast<ExprAttr>(length.getExprs()[0]) : nullptr;
+    if (!expr || expr.getOp() != Operator::Number || expr.getValue() < 1 ||
+        expr.getValue() > 64)
+      return {};
+    return builder.getIntegerType(static_cast<unsigned>(expr.getValue()));
   }
 
   LogicalResult readState(StateOp state) {
@@ -120,10 +141,12 @@ private:
       return state.emitError("run -optim-specialize first");
     auto &[format, buffers] = encodings[state];
     format = chooseFormat(state);
-    buffers.push_back(
-        declare(state.getName(), Role::State,
-                format ? format.getCodeType() : builder.getF32Type(),
-                state.getExtent()));
+    const Type type = format ? format.getCodeType() : getPlainType(state);
+    if (!type)
+      return state.emitError("run -optim-specialize first");
+    buffers.push_back(declare(state.getName(),
+                              state.getWindow() ? Role::Window : Role::State,
+                              type, state.getExtent()));
     if (format && format.getBlock()) {
       if (plan.getBlock() && plan.getBlock() != format.getBlock())
         return state.emitError("cannot mix formats with blocks of ")
@@ -143,10 +166,32 @@ private:
     return success();
   }
 
+  /// The code to store for `value`, given the nearest and its scales.
+  Value roundStochastically(StateOp state, FormatOp format, Value value,
+                            SmallVector<Value> fields) {
+    const Type type = format.getCodeType();
+    const Value stream = LetOp::create(builder, --lastStream);
+    if (!type.isInteger())
+      return LetOp::create(builder, getTransform("stochastic", type),
+                           ValueRange{fields[0], stream});
+    const Value code = fields[0];
+    SmallVector<Value> args = {code, value, stream,
+                               LetOp::create(builder, getSign(state))};
+    for (const double offset : {-1.0, 0.0, 1.0}) {
+      fields[0] =
+          LetOp::create(builder, "fusestep.neighbour",
+                        ValueRange{code, LetOp::create(builder, offset)});
+      args.push_back(convert(&format.getDequantize(), fields, state)[0]);
+    }
+    return LetOp::create(builder, getTransform("stochastic", type), args);
+  }
+
   void writeState(StateOp state, Value value) {
     auto &[format, buffers] = encodings[state];
-    const auto fields =
+    SmallVector<Value> fields =
         convert(format ? &format.getQuantize() : nullptr, {value}, state);
+    if (storage.stochastic && format && !format.getCodeType().isF32())
+      fields[0] = roundStochastically(state, format, value, fields);
     for (auto [field, buffer] : llvm::zip_equal(fields, buffers))
       StoreOp::create(builder, field, buffer);
   }
@@ -178,6 +223,7 @@ private:
   Value param;
   IRMapping values;
   DenseMap<Operation *, Encoding> encodings;
+  double lastStream = weightStream;
 };
 
 LogicalResult parseWeightType(ModuleOp module, StringRef name, Type &type) {
@@ -213,6 +259,7 @@ struct ApplyStoragePass : impl::ApplyStoragePassBase<ApplyStoragePass> {
 
   LogicalResult apply(ModuleOp module) {
     Storage storage;
+    storage.stochastic = stochastic;
     if (failed(parseWeightType(module, param, storage.param)) ||
         failed(parseWeightType(module, grad.empty() ? param : grad,
                                storage.grad)) ||

@@ -1,8 +1,9 @@
 #include "dialect/IR/Evaluator.h"
 #include "dialect/IR/Extents.h"
 #include "dialect/Transforms/Passes.h"
-
-#include <cmath>
+#include "dialect/Transforms/Plans.h"
+#include "dialect/Transforms/Random.h"
+#include "dialect/Transforms/Windows.h"
 
 using namespace mlir;
 
@@ -13,46 +14,30 @@ namespace fusestep::optim {
 
 namespace {
 
-/// A number during expansion: a constant, which has no type until it is used,
-/// or a value of type i1, i32, f32 or f64.
-struct Term {
-  Value value;
-  Extent extent = Extent::Constant;
-  double constant = 0;
-
-  [[nodiscard]] bool isConstant() const { return !value; }
-  [[nodiscard]] bool hasWidth(unsigned bits) const {
-    return value && value.getType().isInteger(bits);
-  }
-  [[nodiscard]] bool isWhole() const {
-    return value ? value.getType().isInteger()
-                 : std::trunc(constant) == constant &&
-                       std::fabs(constant) < 0x1p31;
-  }
-};
-
-bool areIntegers(ArrayRef<Term> terms) {
-  return llvm::all_of(terms, std::mem_fn(&Term::isWhole)) &&
-         llvm::any_of(terms, [](const Term &t) { return t.hasWidth(32); });
-}
+/// The slots of the buffer with the role `facts`.
+enum Fact : uint8_t { Matrices, Rows, Columns, Key0, Key1, Facts };
 
 class Expander final : public Evaluator<Term> {
 public:
-  explicit Expander(PlanOp plan) : plan(plan), b(plan.getLoc(), plan) {}
+  explicit Expander(PlanOp plan)
+      : plan(plan), b(plan.getLoc(), plan), terms(b), windows(b) {}
 
   LogicalResult run() {
+    const auto isUntyped = [](Type type) { return isa<ValueType>(type); };
     SmallVector<Operation *> replaced;
-    for (Operation &op : llvm::make_early_inc_range(*plan.getBody())) {
-      const auto isUntyped = [](Type type) { return isa<ValueType>(type); };
-      if (!isa<ExprOpInterface>(op) &&
-          llvm::none_of(op.getOperandTypes(), isUntyped) &&
-          llvm::none_of(op.getResultTypes(), isUntyped))
-        continue;
-      b.setInsertionPoint(&op);
-      b.setLoc(op.getLoc());
-      if (failed(expand(&op)))
+    for (Operation &op : *plan.getBody()) {
+      auto buffer = dyn_cast<BufferOp>(op);
+      if (isa<ExprOpInterface>(op) ||
+          (buffer && buffer.getRole() == Role::Window) ||
+          llvm::any_of(op.getOperandTypes(), isUntyped) ||
+          llvm::any_of(op.getResultTypes(), isUntyped))
+        replaced.push_back(&op);
+    }
+    for (Operation *op : replaced) {
+      b.setInsertionPoint(op);
+      b.setLoc(op->getLoc());
+      if (!isa<BufferOp>(op) && failed(expand(op)))
         return failure();
-      replaced.push_back(&op);
     }
     for (Operation *op : llvm::reverse(replaced))
       op->erase();
@@ -60,249 +45,150 @@ public:
   }
 
 protected:
-  Term number(double value) override { return {{}, Extent::Constant, value}; }
+  Term number(double value) override { return Term::number(value); }
+
+  Term spread(Term term, Extent extent) override {
+    term.written = join(term.written, extent);
+    return term;
+  }
 
   FailureOr<Term> apply(Operator op, ArrayRef<Term> args,
                         ExprAttr expr) override {
     b.setLoc(getLoc());
-    if (isReduction(op))
-      return reduce(op, args[0], expr.getExtent());
-    return combine(op, args);
+    switch (op) {
+    case Operator::SumOver:
+      return reduce(Reduction::Sum, args[0], expr.getExtent());
+    case Operator::MaxOver:
+      return reduce(Reduction::Max, args[0], expr.getExtent());
+    case Operator::MinOver:
+      return reduce(Reduction::Min, args[0], expr.getExtent());
+    case Operator::MeanOver:
+      return mean(args[0], expr.getExtent());
+    case Operator::Quantile:
+      return pool(Reduction::Quantile, args, expr.getExtent());
+    case Operator::Size:
+      return size(expr.getExtent());
+    case Operator::Random:
+      return random(args[0]);
+    default:
+      if (!getInfo(op).evaluate || (op == Operator::Select && args[1].window))
+        return windows.apply(op, args);
+      return terms.combine(op, args);
+    }
   }
 
 private:
   LogicalResult expand(Operation *op) {
-    if (auto load = dyn_cast<LoadOp>(op)) {
-      BufferOp buffer = load.getBufferOp();
-      scope[load] = {
-          LoadOp::create(b, buffer.getComputedType(), buffer, load.getSlot()),
-          buffer.getExtent()};
+    if (auto access = dyn_cast<LoadOp>(op)) {
+      scope[access] = load(access.getBufferOp(), access.getSlot());
       return success();
     }
-    if (auto store = dyn_cast<StoreOp>(op)) {
-      const Type type = store.getBufferOp().getComputedType();
-      Term term = scope.lookup(store.getValue());
-      if (type.isInteger() && !term.isWhole())
-        term =
-            combine(Operator::Min, {combine(Operator::Max, {number(0), term}),
-                                    number(UINT8_MAX)});
-      StoreOp::create(b, convert(term, type), store.getBuffer(),
-                      store.getSlot());
+    if (auto access = dyn_cast<StoreOp>(op)) {
+      store(scope.lookup(access.getValue()), access.getBufferOp(),
+            access.getSlot());
       return success();
     }
     auto holder = dyn_cast<ExprOpInterface>(op);
     if (!holder)
       return op->emitOpError("cannot be expanded");
-    const FailureOr<Values> terms = evaluate(holder, scope);
-    if (auto require = dyn_cast<RequireOp>(op); require && succeeded(terms))
-      cf::AssertOp::create(b, truth((*terms)[0]), require.getMessage());
-    return terms;
+    const FailureOr<Values> values = evaluate(holder, scope);
+    if (auto require = dyn_cast<RequireOp>(op); require && succeeded(values))
+      cf::AssertOp::create(b, terms.truth((*values)[0]), require.getMessage());
+    return values;
   }
 
-  Value integer(int64_t value) {
-    return arith::ConstantIntOp::create(b, value, 32);
+  Term load(BufferOp buffer, uint64_t slot) {
+    if (buffer.getRole() == Role::Window)
+      return windows.load(buffer);
+    return Term::of(LoadOp::create(b, buffer.getComputedType(), buffer, slot),
+                    buffer.getExtent());
   }
 
-  Value real(double value, Type type) {
-    return arith::ConstantOp::create(b, b.getFloatAttr(type, value));
-  }
-
-  Value truth(const Term &term) {
-    if (term.isConstant())
-      return arith::ConstantOp::create(b, b.getBoolAttr(term.constant != 0));
-    if (term.hasWidth(1))
-      return term.value;
-    if (term.hasWidth(32))
-      return arith::CmpIOp::create(b, arith::CmpIPredicate::ne, term.value,
-                                   integer(0));
-    return arith::CmpFOp::create(b, arith::CmpFPredicate::UNE, term.value,
-                                 real(0, term.value.getType()));
-  }
-
-  /// To i32, f32 or f64.
-  Value convert(const Term &term, Type type) {
-    if (term.isConstant())
-      return type.isInteger()
-                 ? integer(static_cast<int64_t>(
-                       getInfo(Operator::Int).evaluate(term.constant)))
-                 : real(term.constant, type);
-    const Value value = term.value;
-    if (value.getType() == type)
-      return value;
-    if (type.isInteger())
-      return term.hasWidth(1) ? Value(arith::ExtUIOp::create(b, type, value))
-                              : arith::FPToSIOp::create(b, type, value);
-    if (term.hasWidth(1))
-      return arith::SelectOp::create(b, value, real(1, type), real(0, type));
-    if (term.hasWidth(32))
-      return arith::SIToFPOp::create(b, type, value);
-    return type.isF32() ? Value(arith::TruncFOp::create(b, type, value))
-                        : arith::ExtFOp::create(b, type, value);
-  }
-
-  Term reduce(Operator op, const Term &term, Extent extent) {
-    Reduction kind = Reduction::Sum;
-    if (op != Operator::SumOver)
-      kind = op == Operator::MaxOver ? Reduction::Max : Reduction::Min;
-    return {ReduceOp::create(b, kind, convert(term, b.getF32Type()), extent),
-            extent};
-  }
-
-  Term combine(Operator op, ArrayRef<Term> args) {
-    if (llvm::all_of(args, std::mem_fn(&Term::isConstant)))
-      return number(getInfo(op).evaluate(
-          llvm::map_to_vector(args, std::mem_fn(&Term::constant))));
-    if (op == Operator::Select && args[0].isConstant())
-      return args[args[0].constant != 0 ? 1 : 2];
-    if (op == Operator::Clamp)
-      return combine(Operator::Min,
-                     {combine(Operator::Max, args.take_front(2)), args[2]});
-    if (op == Operator::Sign)
-      return combine(Operator::Sub,
-                     {combine(Operator::Greater, {args[0], number(0)}),
-                      combine(Operator::Less, {args[0], number(0)})});
-
-    Extent extent = Extent::Constant;
-    for (const Term &arg : args)
-      extent = join(extent, arg.extent);
-    const Type type = isUniform(extent) ? Type(b.getF64Type()) : b.getF32Type();
-    return {emit(op, args, type), extent};
-  }
-
-  /// Emits the operators whose operands differ in kind. `type` is for reals.
-  Value emit(Operator op, ArrayRef<Term> args, Type type) {
-    const Type i32 = b.getI32Type();
-    switch (op) {
-    case Operator::Or:
-    case Operator::And: {
-      const Value left = truth(args[0]);
-      const Value right = truth(args[1]);
-      return op == Operator::Or ? Value(arith::OrIOp::create(b, left, right))
-                                : arith::AndIOp::create(b, left, right);
+  void store(Term term, BufferOp buffer, uint64_t slot) {
+    if (buffer.getRole() == Role::Window) {
+      windows.store(term, buffer);
+      return;
     }
-    case Operator::Not: {
-      const Value operand = truth(args[0]);
-      return arith::XOrIOp::create(b, operand, truth(number(1)));
-    }
-    case Operator::Select: {
-      const Value condition = truth(args[0]);
-      const auto x = convertAll(args.drop_front(),
-                                areIntegers(args.drop_front()) ? i32 : type);
-      return arith::SelectOp::create(b, condition, x[0], x[1]);
-    }
-    case Operator::Int:
-      return convert(args[0], i32);
-    case Operator::Bits:
-      return arith::BitcastOp::create(b, i32, convert(args[0], b.getF32Type()));
-    case Operator::Exponent:
-      return emitExponent(emit(Operator::Bits, args, type));
-    case Operator::Ldexp: {
-      const Value x = convert(args[0], type);
-      return emitLdexp(x, convert(args[1], i32));
-    }
-    case Operator::Lookup:
-      return LookupOp::create(
-          b, type, convert(args[0], i32),
-          llvm::map_to_vector(args.drop_front(), std::mem_fn(&Term::constant)));
-    default:
-      if (areIntegers(args))
-        if (const Value value = emitInteger(op, convertAll(args, i32)))
-          return value;
-      return emitReal(op, convertAll(args, type));
-    }
+    const Type type = buffer.getComputedType();
+    if (type.isInteger() && !term.isWhole())
+      term = terms.combine(
+          Operator::Min,
+          {terms.combine(Operator::Max, {number(0), term}), number(UINT8_MAX)});
+    StoreOp::create(b, terms.convert(term, type), buffer, slot);
   }
 
-  SmallVector<Value> convertAll(ArrayRef<Term> terms, Type type) {
-    return llvm::map_to_vector(
-        terms, [&](const Term &term) { return convert(term, type); });
+  Term fact(Fact slot) {
+    return load(hoistBuffer(plan, Role::Facts, "tensor.facts", b.getI64Type(),
+                            Extent::Tensor, Facts),
+                slot);
   }
 
-  Value emitLdexp(Value x, Value power) {
-    auto type = cast<FloatType>(x.getType());
-    const Type word = b.getIntegerType(type.getWidth());
-    if (power.getType() != word)
-      power = arith::ExtSIOp::create(b, word, power);
-    const Value shift =
-        arith::ConstantIntOp::create(b, word, type.getFPMantissaWidth() - 1);
-    power = arith::ShLIOp::create(b, power, shift);
-    const Value bits = arith::BitcastOp::create(b, word, x);
-    return arith::BitcastOp::create(b, type,
-                                    arith::AddIOp::create(b, bits, power));
+  /// The number of elements in one unit of `extent`.
+  Term size(Extent extent) {
+    Term count = number(1);
+    for (const auto &[axis, along] :
+         {std::pair(Columns, Extent::Row), std::pair(Rows, Extent::Column),
+          std::pair(Matrices, Extent::Tensor)})
+      if (covers(along, extent))
+        count = terms.combine(Operator::Mul, {count, fact(axis)});
+    return count;
   }
 
-  Value emitExponent(Value x) {
-    x = arith::ShRUIOp::create(b, x, integer(23));
-    x = arith::AndIOp::create(b, x, integer(255));
-    return arith::AddIOp::create(b, x, integer(-127));
-  }
-
-  /// Null for an operator that works on reals only.
-  Value emitInteger(Operator op, ArrayRef<Value> x) {
-    using Is = arith::CmpIPredicate;
-    // clang-format off
-    switch (op) {
-    case Operator::Less:         return arith::CmpIOp::create(b, Is::slt, x[0], x[1]);
-    case Operator::LessEqual:    return arith::CmpIOp::create(b, Is::sle, x[0], x[1]);
-    case Operator::Greater:      return arith::CmpIOp::create(b, Is::sgt, x[0], x[1]);
-    case Operator::GreaterEqual: return arith::CmpIOp::create(b, Is::sge, x[0], x[1]);
-    case Operator::Equal:        return arith::CmpIOp::create(b, Is::eq, x[0], x[1]);
-    case Operator::Add:          return arith::AddIOp::create(b, x[0], x[1]);
-    case Operator::Sub:          return arith::SubIOp::create(b, x[0], x[1]);
-    case Operator::Mul:          return arith::MulIOp::create(b, x[0], x[1]);
-    case Operator::Neg:          return arith::SubIOp::create(b, integer(0), x[0]);
-    case Operator::Min:          return arith::MinSIOp::create(b, x[0], x[1]);
-    case Operator::Max:          return arith::MaxSIOp::create(b, x[0], x[1]);
-    default:                     return {};
-    }
-    // clang-format on
-  }
-
-  Value emitReal(Operator op, ArrayRef<Value> x) {
-    using Is = arith::CmpFPredicate;
-    const auto compare = [&](Is predicate, Value left, Value right) -> Value {
-      return arith::CmpFOp::create(b, predicate, left, right);
+  Term random(const Term &stream) {
+    const auto lowBits = [&](const Term &term) -> Value {
+      return arith::TruncIOp::create(
+          b, b.getI32Type(),
+          arith::FPToSIOp::create(b, b.getI64Type(), term.value));
     };
-    const auto secondIf = [&](Is predicate) -> Value {
-      return arith::SelectOp::create(b, compare(predicate, x[1], x[0]), x[1],
-                                     x[0]);
-    };
-    const auto isFinite = [&] {
-      const Value size = math::AbsFOp::create(b, x[0]);
-      return compare(Is::OLT, size, real(HUGE_VAL, size.getType()));
-    };
-    // clang-format off
-    switch (op) {
-    case Operator::Less:         return compare(Is::OLT, x[0], x[1]);
-    case Operator::LessEqual:    return compare(Is::OLE, x[0], x[1]);
-    case Operator::Greater:      return compare(Is::OGT, x[0], x[1]);
-    case Operator::GreaterEqual: return compare(Is::OGE, x[0], x[1]);
-    case Operator::Equal:        return compare(Is::OEQ, x[0], x[1]);
-    case Operator::Given:        return compare(Is::ORD, x[0], x[0]);
-    case Operator::Finite:       return isFinite();
-    case Operator::Min:          return secondIf(Is::OLT);
-    case Operator::Max:          return secondIf(Is::OGT);
-    case Operator::Add:          return arith::AddFOp::create(b, x[0], x[1]);
-    case Operator::Sub:          return arith::SubFOp::create(b, x[0], x[1]);
-    case Operator::Mul:          return arith::MulFOp::create(b, x[0], x[1]);
-    case Operator::Div:          return arith::DivFOp::create(b, x[0], x[1]);
-    case Operator::Neg:          return arith::NegFOp::create(b, x[0]);
-    case Operator::Abs:          return math::AbsFOp::create(b, x[0]);
-    case Operator::Sqrt:         return math::SqrtOp::create(b, x[0]);
-    case Operator::Exp:          return math::ExpOp::create(b, x[0]);
-    case Operator::Log:          return math::LogOp::create(b, x[0]);
-    case Operator::Tanh:         return math::TanhOp::create(b, x[0]);
-    case Operator::Floor:        return math::FloorOp::create(b, x[0]);
-    case Operator::Round:        return math::RoundEvenOp::create(b, x[0]);
-    case Operator::Pow:          return math::PowFOp::create(b, x[0], x[1]);
-    case Operator::CopySign:     return math::CopySignOp::create(b, x[0], x[1]);
-    default:                     llvm_unreachable("handled by the callers");
-    }
-    // clang-format on
+    const BufferOp step = hoistBuffer(plan, Role::Step, "step", b.getI64Type(),
+                                      Extent::Tensor, /*slots=*/1);
+    const Counter counter = {lowBits(fact(Key0)), lowBits(fact(Key1)),
+                             lowBits(load(step, 0)),
+                             terms.convert(stream, b.getI32Type())};
+    return Term::of(emitRandom(b, counter), Extent::Element);
+  }
+
+  Term pool(Reduction kind, ArrayRef<Term> args, Extent extent) {
+    const auto inputs = llvm::map_to_vector(args, [&](const Term &term) {
+      return terms.convert(term, b.getF64Type());
+    });
+    return Term::of(PoolOp::create(b, kind, inputs, extent, pools++), extent);
+  }
+
+  Term reduce(Reduction kind, const Term &term, Extent extent) {
+    const Extent per = extent == Extent::Block ? Extent::Element : term.written;
+    if (extent < Extent::Tensor)
+      return pool(kind,
+                  isUniform(per) ? term : reduce(kind, term, Extent::Tensor),
+                  extent);
+    if (extent == Extent::Matrix && per == Extent::Element)
+      return reduce(kind, reduce(kind, term, Extent::Row), extent);
+    return Term::of(ReduceOp::create(
+                        b, ReduceOp::getReducedType(b.getContext(), extent),
+                        kind, terms.convert(term, b.getF32Type()), extent, per),
+                    extent);
+  }
+
+  Term mean(const Term &term, Extent extent) {
+    const Term sum = reduce(Reduction::Sum, term, extent);
+    if (extent == Extent::Block)
+      return terms.combine(Operator::Div,
+                           {sum, reduce(Reduction::Sum, number(1), extent)});
+    const Term whole = size(std::max(extent, Extent::Tensor));
+    Term count = terms.combine(Operator::Div, {whole, size(term.written)});
+    if (extent < Extent::Tensor)
+      count = pool(Reduction::Sum, count, extent);
+    Term result = terms.combine(Operator::Div, {sum, count});
+    result.written = extent;
+    return result;
   }
 
   PlanOp plan;
   ImplicitLocOpBuilder b;
+  TermBuilder terms;
+  WindowBuilder windows;
   Scope scope;
+  uint64_t pools = 0;
 };
 
 struct ExpandPass : impl::ExpandPassBase<ExpandPass> {

@@ -3,14 +3,15 @@
 include "mlir/Pass/PassBase.td"
 
 def SpecializePass : Pass<"optim-specialize", "::fusestep::optim::RuleOp"> {
-  let summary = "Fix a rule's options, and drop the state that they turn off";
+  let summary = "Fix a rule's options and traits, and drop the state that they turn off";
   let description = [{
-    Each option becomes a constant. Options that are not named keep their
-    defaults.
+    Each becomes a constant. Options that are not named keep their defaults.
   }];
   let options = [
-    ListOption<"enable", "enable", "std::string", "Options to set to true">,
-    ListOption<"disable", "disable", "std::string", "Options to set to false">,
+    ListOption<"settings", "options", "std::string",
+               "NAME=VALUE for each; NAME alone sets a switch">,
+    Option<"axes", "axes", "unsigned", "2", "Number of the weight's axes">,
+    Option<"param", "param", "std::string", [{"f32"}], "Type of the weights">,
   ];
 }
 
@@ -19,7 +20,8 @@ def ApplyStoragePass : Pass<"optim-apply-storage", "::mlir::ModuleOp"> {
   let description = [{
     Reading a state becomes loads followed by its format's `dequantize`, and
     updating it becomes `quantize` followed by stores. The rest of the rule
-    sees unrounded values.
+    sees unrounded values. To round codes stochastically, it decodes the nearest
+    code and its two neighbours, so a format needs nothing of its own for that.
   }];
   let options = [
     Option<"param", "param", "std::string", [{"f32"}], "Type of the weights">,
@@ -29,6 +31,34 @@ def ApplyStoragePass : Pass<"optim-apply-storage", "::mlir::ModuleOp"> {
            "Type of a copy of the new weights, if one is wanted">,
     ListOption<"formats", "formats", "std::string",
                "FORMAT for all state, or STATE=FORMAT for one">,
+    Option<"stochastic", "stochastic", "bool", "false",
+           "Round narrow state stochastically">,
+  ];
+}
+
+def ScaleGradientPass : Pass<"optim-scale-gradient", "::fusestep::optim::PlanOp"> {
+  let summary = "Unscale and clip the gradient before the rule sees it";
+  let description = [{
+    It calls `transforms/gradient.mlir`. The limit of the norm and the loss scale
+    are two more hyperparameters, and the norm is kept as the group's state
+    "grad_norm".
+  }];
+  let options = [
+    Option<"unscale", "unscale", "bool", "false", "Divide by a loss scale">,
+    Option<"clip", "clip", "bool", "false", "Limit the global norm">,
+  ];
+}
+
+def RefineWeightPass : Pass<"optim-refine-weight", "::fusestep::optim::PlanOp"> {
+  let summary = "Keep small updates of a 16-bit weight from being rounded away";
+  let description = [{
+    It calls `transforms/master.mlir` and `transforms/rounding.mlir`. With a
+    master, the weight that others see is the nearest, and only a split master's
+    last bit is rounded stochastically. An f32 weight is left alone.
+  }];
+  let options = [
+    Option<"master", "master", "std::string", [{""}], "f32 or split">,
+    Option<"stochastic", "stochastic", "bool", "false", "Round stochastically">,
   ];
 }
 
@@ -36,7 +66,9 @@ def ExpandPass : Pass<"optim-expand", "::mlir::ModuleOp"> {
   let summary = "Expand a plan's expressions into arith and math";
   let description = [{
     Calls are inlined and constants folded in f64. A real is computed in f64 if
-    a whole tensor shares it, and in f32 otherwise.
+    a whole tensor shares it, and in f32 otherwise. A window becomes an integer,
+    stored as a plane of bytes for each eight bits and a plane of bits for each
+    that is left.
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect",
                            "::mlir::cf::ControlFlowDialect",

@@ -1,5 +1,10 @@
 #include "dialect/IR/Evaluator.h"
+#include "dialect/IR/ExprSyntax.h"
 #include "dialect/Transforms/Passes.h"
+
+#include "llvm/ADT/StringSwitch.h"
+
+#include <cmath>
 
 using namespace mlir;
 
@@ -16,32 +21,72 @@ class ConstantEvaluator final : public Evaluator<double> {
 protected:
   double number(double value) override { return value; }
 
+  double spread(double value, Extent /*extent*/) override { return value; }
+
   FailureOr<double> apply(Operator op, ArrayRef<double> args,
                           ExprAttr /*expr*/) override {
-    return isReduction(op) ? 0 : getInfo(op).evaluate(args);
+    return getInfo(op).evaluate ? getInfo(op).evaluate(args) : 0;
   }
 };
 
-void replaceWithConstant(Operation *op, double value) {
+void replaceWithConstant(Operation *op, double value, Extent per) {
   OpBuilder builder(op);
-  op->replaceAllUsesWith(LetOp::create(builder, op->getLoc(), value));
+  op->replaceAllUsesWith(LetOp::create(builder, op->getLoc(), value, per));
   op->erase();
 }
 
-LogicalResult fixOptions(RuleOp rule, llvm::StringMap<bool> settings) {
+FailureOr<int64_t> parseSetting(OptionOp option, StringRef text) {
+  int64_t number = 0;
+  if (option.isSwitch() ? text == "true" || text == "false"
+                        : !text.getAsInteger(10, number))
+    return text == "true" ? 1 : number;
+  return option.emitError("expected ")
+         << (option.isSwitch() ? "true or false" : "a whole number")
+         << " for the option '" << option.getName() << "', found '" << text
+         << "'";
+}
+
+LogicalResult fixOptions(RuleOp rule, ArrayRef<std::string> choices) {
+  llvm::StringMap<StringRef> settings;
+  for (const StringRef choice : choices) {
+    const auto [name, text] = choice.split('=');
+    settings[name] = text.empty() ? "true" : text;
+  }
   std::string known;
   for (OptionOp option : llvm::make_early_inc_range(rule.getOps<OptionOp>())) {
     known += (" " + option.getName()).str();
-    const bool value =
-        settings.try_emplace(option.getName(), option.getDefaultValue())
-            .first->second;
+    const StringRef text = settings.lookup(option.getName());
+    const FailureOr<int64_t> value =
+        text.empty() ? option.getDefaultNumber() : parseSetting(option, text);
+    if (failed(value))
+      return failure();
     settings.erase(option.getName());
-    replaceWithConstant(option, value ? 1 : 0);
+    replaceWithConstant(option, static_cast<double>(*value), Extent::Constant);
   }
   if (!settings.empty())
     return rule.emitError("the rule has no option \"")
            << settings.begin()->first()
            << "\"; it has:" << (known.empty() ? " none" : known);
+  return success();
+}
+
+void fixTraits(RuleOp rule, unsigned axes, StringRef type) {
+  const double epsilon = llvm::StringSwitch<double>(type)
+                             .Case("bf16", 0x1p-7)
+                             .Case("f16", 0x1p-10)
+                             .Default(0x1p-23);
+  for (TraitOp trait : llvm::make_early_inc_range(rule.getOps<TraitOp>()))
+    replaceWithConstant(trait, trait.getTrait() == "axes" ? axes : epsilon,
+                        Extent::Tensor);
+}
+
+LogicalResult fixWindow(StateOp state, double length) {
+  if (!(length >= 1 && length <= 64) || std::trunc(length) != length)
+    return state.emitError("expected a window's length from 1 to 64, found ")
+           << formatNumber(length);
+  OpBuilder builder(state);
+  state.getWindowMutable().assign(
+      LetOp::create(builder, state.getLoc(), length));
   return success();
 }
 
@@ -52,7 +97,7 @@ void dropState(StateOp state, UpdateOp update) {
   exprs.erase(exprs.begin() + index);
   update.setExprsAttr(ArrayAttr::get(update.getContext(), exprs));
   update.getTargetsMutable().erase(index);
-  replaceWithConstant(state, 0);
+  replaceWithConstant(state, 0, state.getExtent());
 }
 
 LogicalResult decideState(RuleOp rule) {
@@ -64,10 +109,14 @@ LogicalResult decideState(RuleOp rule) {
 
   auto update = cast<UpdateOp>(rule.getBody().front().back());
   for (StateOp state : llvm::make_early_inc_range(rule.getOps<StateOp>())) {
-    if (state.getCondition() && constants.lookup(state.getCondition()) == 0)
+    if (state.getCondition() && constants.lookup(state.getCondition()) == 0) {
       dropState(state, update);
-    else
-      state.getConditionMutable().clear();
+      continue;
+    }
+    state.getConditionMutable().clear();
+    if (state.getWindow() &&
+        failed(fixWindow(state, constants.lookup(state.getWindow()))))
+      return failure();
   }
   return success();
 }
@@ -76,12 +125,8 @@ struct SpecializePass : impl::SpecializePassBase<SpecializePass> {
   using Base::Base;
 
   void runOnOperation() override {
-    llvm::StringMap<bool> settings;
-    for (const std::string &name : enable)
-      settings[name] = true;
-    for (const std::string &name : disable)
-      settings[name] = false;
-    if (failed(fixOptions(getOperation(), std::move(settings))) ||
+    fixTraits(getOperation(), axes, param);
+    if (failed(fixOptions(getOperation(), settings)) ||
         failed(decideState(getOperation())))
       signalPassFailure();
   }

@@ -17,6 +17,8 @@ class State:
     name: str
     nonnegative: bool
     precise: bool
+    extent: str
+    window: bool
 
 
 class Rule:

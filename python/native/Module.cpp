@@ -143,7 +143,7 @@ void bindWeight(Binder &binder, size_t index, PyObject *host) {
 
 Object getLayout(Binder &binder, size_t index) {
   Object list = own(PyList_New(0));
-  for (const auto &[name, tensor, paged] :
+  for (const auto &[name, tensor, paged, perElement] :
        binder.optimizer.stateLayout(index)) {
     const Object shape = own(PyTuple_New(tensor.rank));
     for (int32_t axis = 0; axis < tensor.rank; ++axis)

@@ -174,12 +174,42 @@ fusestep_status fusestep_state_layout(fusestep_optimizer *optimizer,
   });
 }
 
+fusestep_status fusestep_group_state_layout(fusestep_optimizer *optimizer,
+                                            size_t group,
+                                            const fusestep_state **states,
+                                            size_t *count) {
+  return guard({optimizer, static_cast<const void *>(states), count}, [&] {
+    const std::span<const fusestep_state> list =
+        optimizer->findCommons(group).state.describe();
+    *states = list.data();
+    *count = list.size();
+  });
+}
+
+fusestep_status fusestep_bind_group(fusestep_optimizer *optimizer, size_t group,
+                                    const char *name,
+                                    const fusestep_tensor *tensor) {
+  return guard({optimizer, name},
+               [&] { optimizer->bindGroup(group, name, tensor); });
+}
+
 fusestep_status fusestep_prepare(fusestep_optimizer *optimizer) {
   return guard({optimizer}, [&] { optimizer->prepare(); });
 }
 
 fusestep_status fusestep_step(fusestep_optimizer *optimizer) {
   return guard({optimizer}, [&] { optimizer->step(); });
+}
+
+fusestep_status fusestep_step_param(fusestep_optimizer *optimizer,
+                                    size_t param) {
+  return guard({optimizer}, [&] { optimizer->stepParam(param); });
+}
+
+fusestep_status fusestep_set_loss_scale(fusestep_optimizer *optimizer,
+                                        const fusestep_tensor *scale,
+                                        const fusestep_tensor *overflow) {
+  return guard({optimizer}, [&] { optimizer->setLossScale(scale, overflow); });
 }
 
 fusestep_status fusestep_set_stream(fusestep_optimizer *optimizer, int32_t gpu,

@@ -26,12 +26,19 @@ bool admits(const Rule::Hyper &hyper, size_t member, double value) {
          (hyper.highOpen ? value < hyper.high : value <= hyper.high);
 }
 
+bool toSwitch(std::string_view name, int64_t value) {
+  if (value != 0 && value != 1)
+    refuse(name, " must be false or true, found ", value);
+  return value == 1;
+}
+
 } // namespace
 
 Group::Group(const Rule &rule)
     : rule(&rule), formats(rule.states.size(), "f32") {
   for (const Rule::Hyper &hyper : rule.hypers)
     hypers.insert(hypers.end(), hyper.defaults.begin(), hyper.defaults.end());
+  hypers.push_back(1);
   for (const Rule::Option &option : rule.options)
     options.push_back(option.byDefault);
 }
@@ -49,6 +56,7 @@ void Group::setHyper(std::string_view name, std::span<const double> values) {
              hyper.highOpen ? ')' : ']', ", found ", formatReal(values[i]));
   std::ranges::copy(values, &hypers[hyper.slot]);
   boundHypers.erase(hyper.slot);
+  updateClipped();
 }
 
 void Group::bindHyper(std::string_view name, Tensor value) {
@@ -61,31 +69,65 @@ void Group::bindHyper(std::string_view name, Tensor value) {
     refuse(name, " must be one f32 or f64 on a GPU, found ", value.formatType(),
            " on ", formatDevice(value.device));
   boundHypers[hyper.slot] = std::move(value);
+  updateClipped();
+}
+
+void Group::updateClipped() {
+  const size_t slot = rule->hypers.back().slot;
+  const bool given = !std::isnan(hypers[slot]) || boundHypers.contains(slot);
+  if (std::exchange(clipped, given) != given)
+    ++revision;
+}
+
+void Group::setUnscaled(bool value) {
+  if (std::exchange(unscaled, value) != value)
+    ++revision;
+}
+
+void Group::setLossScale(double value, const Tensor *tensor) {
+  hypers.back() = value;
+  if (tensor)
+    boundHypers[hypers.size() - 1] = *tensor;
+  else
+    boundHypers.erase(hypers.size() - 1);
 }
 
 void Group::verifyHypersOn(fusestep_device device) const {
   for (const auto &[slot, value] : boundHypers)
-    if (value.device != device)
+    if (value.device != device && slot + 1 < hypers.size())
       refuse(std::ranges::find(rule->hypers, slot, &Rule::Hyper::slot)->name,
              " is on ", formatDevice(value.device), ", and the step runs on ",
              formatDevice(device));
 }
 
-void Group::setOption(std::string_view name, int64_t value) {
+bool Group::setCommonOption(std::string_view name, int64_t value) {
   if (name == "min_8bit_size") {
     if (value < 0)
       refuse(name, " must not be negative, found ", value);
     minQuantizedSize = value;
+  } else if (name == "master_weights") {
+    if (value < FUSESTEP_NO_MASTER || value > FUSESTEP_MASTER_SPLIT)
+      refuse(name, " must be 0, 1 or 2, found ", value);
+    master = value;
+  } else if (name == "seed") {
+    seed = value;
+  } else if (name == "stochastic") {
+    stochastic = toSwitch(name, value);
+  } else if (name == "is_paged") {
+    paged = toSwitch(name, value);
+  } else if (name == "offload") {
+    offloaded = toSwitch(name, value);
   } else {
-    const bool common = name == "is_paged" || name == "offload";
-    const size_t index =
-        common ? 0 : find(*rule, rule->options, "option", name);
-    if (value != 0 && value != 1)
-      refuse(name, " must be false or true, found ", value);
-    if (common)
-      (name == "offload" ? offloaded : paged) = value == 1;
-    else
-      options[index] = value == 1;
+    return false;
+  }
+  return true;
+}
+
+void Group::setOption(std::string_view name, int64_t value) {
+  if (!setCommonOption(name, value)) {
+    const size_t index = find(*rule, rule->options, "option", name);
+    options[index] =
+        rule->options[index].isSwitch ? int64_t{toSwitch(name, value)} : value;
   }
   ++revision;
 }
@@ -107,7 +149,8 @@ void Group::setFormat(const char *state, std::string_view format) {
 std::string_view Group::resolve(std::string_view format,
                                 const Tensor &weight) const {
   if (format == "weight" || format == "auto")
-    return format == "weight" || weight.dtype == FUSESTEP_BF16
+    return format == "weight" || (weight.dtype == FUSESTEP_BF16 &&
+                                  master == FUSESTEP_NO_MASTER)
                ? getName(weight.dtype)
                : "f32";
   const bool quantized =
@@ -119,7 +162,7 @@ std::string_view Group::resolve(std::string_view format,
 std::string_view Group::getFormat(std::string_view state,
                                   const Tensor &weight) const {
   const auto found = std::ranges::find(rule->states, state, &Rule::State::name);
-  return found == rule->states.end()
+  return found == rule->states.end() || found->precise
              ? ""
              : resolve(formats[found - rule->states.begin()], weight);
 }
@@ -127,12 +170,32 @@ std::string_view Group::getFormat(std::string_view state,
 std::vector<std::string> Group::getVariant(const Tensor &weight) const {
   std::vector<std::string> settings;
   settings.reserve(options.size() + formats.size());
-  for (size_t i = 0; i < options.size(); ++i)
-    settings.push_back("option=" + rule->options[i].name +
-                       (options[i] ? "=true" : "=false"));
+  for (size_t i = 0; i < options.size(); ++i) {
+    const Rule::Option &option = rule->options[i];
+    const char *const truth = options[i] != 0 ? "true" : "false";
+    settings.push_back("option=" + option.name + "=" +
+                       (option.isSwitch ? truth : std::to_string(options[i])));
+  }
   for (size_t i = 0; i < formats.size(); ++i)
-    settings.push_back("state-format=" + rule->states[i].name + "=" +
-                       std::string(resolve(formats[i], weight)));
+    if (!rule->states[i].precise)
+      settings.push_back("state-format=" + rule->states[i].name + "=" +
+                         std::string(resolve(formats[i], weight)));
+  if (rule->countsAxes)
+    settings.push_back("axes=" + std::to_string(weight.shape.size()));
+  if (master != FUSESTEP_NO_MASTER && weight.dtype != FUSESTEP_F32)
+    settings.emplace_back(master == FUSESTEP_MASTER_F32
+                              ? "master-weights=f32"
+                              : "master-weights=split");
+  return settings;
+}
+
+std::vector<std::string> Group::getTransforms() const {
+  std::vector<std::string> settings;
+  for (const auto &[wanted, setting] :
+       {std::pair(clipped, "clip"), std::pair(unscaled, "unscale"),
+        std::pair(stochastic, "rounding=stochastic")})
+    if (wanted)
+      settings.emplace_back(setting);
   return settings;
 }
 

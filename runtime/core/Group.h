@@ -21,7 +21,12 @@ public:
   /// For all state if `state` is null.
   void setFormat(const char *state, std::string_view format);
 
-  /// Every hyperparameter's value, by slot.
+  /// Whether gradients are to be divided by a loss scale, and by what: a
+  /// number, or a tensor on a GPU.
+  void setUnscaled(bool value);
+  void setLossScale(double value, const Tensor *tensor);
+
+  /// Every hyperparameter's value, by slot, and then the loss scale.
   [[nodiscard]] std::span<const double> getHypers() const { return hypers; }
 
   /// The tensor that stands in for a hyperparameter's value, or null.
@@ -38,25 +43,37 @@ public:
   }
   [[nodiscard]] bool isOffloaded() const { return offloaded; }
 
-  /// The options, and the formats that this weight's state takes, as settings
-  /// for the compiler.
-  [[nodiscard]] std::vector<std::string> getVariant(const Tensor &weight) const;
+  [[nodiscard]] uint64_t getSeed() const { return seed; }
 
-  /// The format that this weight's state takes; empty if no state has the name.
+  /// The settings for the compiler that decide what this weight's state means.
+  [[nodiscard]] std::vector<std::string> getVariant(const Tensor &weight) const;
+  /// The other settings that the group decides.
+  [[nodiscard]] std::vector<std::string> getTransforms() const;
+
+  /// The format that this weight's state takes; empty if it can take none.
   [[nodiscard]] std::string_view getFormat(std::string_view state,
                                            const Tensor &weight) const;
 
-  /// Changes with any option or format.
+  /// Changes with all that can change a plan.
   [[nodiscard]] uint64_t getRevision() const { return revision; }
 
 private:
   [[nodiscard]] std::string_view resolve(std::string_view format,
                                          const Tensor &weight) const;
 
+  /// Follows a change of hyperparameters.
+  void updateClipped();
+  bool setCommonOption(std::string_view name, int64_t value);
+
   const Rule *rule;
   std::vector<double> hypers;
   std::map<size_t, Tensor> boundHypers;
-  std::vector<bool> options;
+  std::vector<int64_t> options;
+  bool clipped = false;
+  bool unscaled = false;
+  bool stochastic = false;
+  int64_t master = FUSESTEP_NO_MASTER;
+  uint64_t seed = 0;
   bool paged = false;
   bool offloaded = false;
   std::vector<std::string> formats;

@@ -1,16 +1,35 @@
-// One parameter's share of a step, checked and ready for a back end.
+// A step's work, checked and ready for a back end.
 
 #ifndef FUSESTEP_RUNTIME_CORE_JOB_H
 #define FUSESTEP_RUNTIME_CORE_JOB_H
 
 #include "runtime/core/Group.h"
 
+#include <array>
+
 namespace fusestep::runtime {
 
+/// The buffer with the role Facts.
+using Facts = std::array<int64_t, FUSESTEP_FACTS>;
+
+/// Matrices of items, in row-major order.
+struct Grid {
+  [[nodiscard]] int64_t countItems() const { return matrices * rows * columns; }
+
+  int64_t matrices, rows, columns;
+};
+
+/// One parameter's share of a step. If it has no elements, only the first phase
+/// runs.
 struct Job {
   [[nodiscard]] bool prefetches(const Tensor &tensor) const {
     return tensor.managed && settings->isPaged(elements);
   }
+
+  /// What a phase that loops goes over; see `optim.phase`.
+  [[nodiscard]] Grid getGrid(Plan::Kind kind) const;
+  /// The number of units of an extent from Tensor to Column.
+  [[nodiscard]] int64_t count(Plan::Extent extent) const;
 
   const Plan *plan;
   const Group *settings;
@@ -19,9 +38,14 @@ struct Job {
   // By default a job only checks the plan's requirements.
 
   /// One for each of the plan's buffers; null for those that the back end
-  /// provides: the step, the hyperparameters and the scalars.
+  /// provides: the step, hyperparameters, facts, scalars, scratch and totals.
+  /// Only those of extent Element or Block can have strides.
   std::span<const Tensor *const> tensors{}; // NOLINT(*-redundant-member-init)
   int64_t elements = 0;
+  /// Where the job is a piece of a tensor, the number of its first element.
+  /// Only a local plan can be run in pieces.
+  int64_t origin = 0;
+  Facts facts{};
   /// The step count, on the device that runs the plan.
   int64_t *counter = nullptr;
   /// On the host, the number of this step for this parameter.
@@ -30,6 +54,41 @@ struct Job {
   bool flat = true;
   /// The weight shares memory with another, so they must take turns.
   bool exclusive = false;
+};
+
+/// One gather, for one group or for all. The addresses are of the very slots,
+/// on the device that does the work.
+struct Pooling {
+  /// It follows this segment of every job.
+  size_t segment;
+  Plan::Combine combine;
+  /// In parameter order; never empty.
+  std::vector<const double *> shares;
+  std::vector<double *> results;
+};
+
+/// All that one device does in a step: segment 0 of every job, the poolings
+/// that follow it, segment 1 of those that have one, and so on. Then each of
+/// `closings` runs its plan's closing phase; it has only its group's tensors.
+/// There may be poolings and closings with no jobs.
+struct Work {
+  [[nodiscard]] bool empty() const {
+    return jobs.empty() && poolings.empty() && closings.empty();
+  }
+  void clear() {
+    jobs.clear();
+    poolings.clear();
+    closings.clear();
+    overflow = nullptr;
+  }
+
+  std::vector<Job> jobs;
+  /// In the order of their segments.
+  std::vector<Pooling> poolings;
+  std::vector<Job> closings;
+  /// On a GPU: unless null, nothing may be written if this is not zero, step
+  /// counts included.
+  const float *overflow = nullptr;
 };
 
 } // namespace fusestep::runtime

@@ -1,10 +1,21 @@
 #include "runtime/core/Optimizer.h"
 
+#include <cstring>
+
 namespace fusestep::runtime {
 
+Optimizer::Optimizer(std::shared_ptr<const Rule> rule)
+    : rule(std::move(rule)), allocate([this](const Tensor &layout, bool paged) {
+        const size_t bytes = layout.countBytes();
+        if (layout.isOnGpu())
+          return getGpu(layout.device.index).allocateZeros(bytes, paged);
+        return paged ? cpu::mapZeros(bytes) : cpu::allocateZeros(bytes);
+      }) {}
+
 size_t Optimizer::addGroup() {
-  groupSizes.resize(groups.size() + 1);
-  groups.emplace_back(*rule);
+  members.resize(groups.size() + 1);
+  commons.resize(groups.size() + 1);
+  groups.emplace_back(*rule).setUnscaled(lossScale.has_value());
   return groups.size() - 1;
 }
 
@@ -24,12 +35,14 @@ Param &Optimizer::getParam(size_t index) {
 size_t Optimizer::addParam(size_t group, const char *name,
                            const fusestep_tensor *weight) {
   getGroup(group);
-  Param param(group, name ? concat("parameter '", name, "'")
-                          : concat("parameter ", groupSizes[group],
-                                   " of group ", group));
-  weightsMoved |= naming(param, [&] { return param.bind("param", weight); });
+  Param param(
+      params.size(), group,
+      name ? concat("parameter '", name, "'")
+           : concat("parameter ", members[group].size(), " of group ", group));
+  weightsMoved |=
+      naming(param.label, [&] { return param.bind("param", weight); });
   params.push_back(std::move(param));
-  ++groupSizes[group];
+  members[group].push_back(params.size() - 1);
   return params.size() - 1;
 }
 
@@ -45,8 +58,57 @@ void Optimizer::bind(size_t index, std::string_view buffer,
 
 std::span<const fusestep_state> Optimizer::describeState(size_t index) {
   Param &param = getParam(index);
-  naming(param, [&] { choosePlan(param); });
-  return param.describeState();
+  naming(param.label, [&] { choosePlan(param); });
+  return param.state.describe();
+}
+
+void Optimizer::bindGroup(size_t group, std::string_view name,
+                          const fusestep_tensor *tensor) {
+  getGroup(group);
+  try {
+    commons[group].state.bind(name, tensor);
+  } catch (const Error &error) {
+    refuse("group ", group, ", state '", name, "': ", error.what());
+  }
+}
+
+Commons &Optimizer::findCommons(size_t group) {
+  getGroup(group);
+  for (const size_t index : members[group])
+    if (Param &param = params[index]; param.weight) {
+      const Plan &plan = naming(
+          param.label, [&]() -> const Plan & { return choosePlan(param); });
+      commons[group].follow(plan, param.getHome());
+      break;
+    }
+  return commons[group];
+}
+
+void Optimizer::setLossScale(const fusestep_tensor *scale,
+                             const fusestep_tensor *flag) {
+  const auto import = [](const char *what, const fusestep_tensor *descriptor) {
+    std::optional<Tensor> tensor;
+    assign(tensor, descriptor);
+    if (tensor && (tensor->dtype != FUSESTEP_F32 || tensor->elements != 1))
+      refuse("the ", what, " must be one f32, found ", tensor->formatType());
+    return tensor;
+  };
+  std::optional<Tensor> divisor = import("loss scale", scale);
+  overflow = import("overflow flag", flag);
+  lossScale = std::move(divisor);
+  for (Group &group : groups)
+    group.setUnscaled(lossScale.has_value());
+}
+
+double Optimizer::readReal(const Tensor &tensor) {
+  const auto read = [&](auto value) -> double {
+    if (tensor.isOnGpu())
+      getGpu(tensor.device.index).download(&value, tensor.data, sizeof value);
+    else
+      std::memcpy(&value, tensor.data, sizeof value);
+    return value;
+  };
+  return tensor.dtype == FUSESTEP_F32 ? read(0.0F) : read(0.0);
 }
 
 void Optimizer::markAliases() {
@@ -69,77 +131,6 @@ void Optimizer::markAliases() {
     }
   }
   weightsMoved = false;
-}
-
-void Optimizer::complete(Param &param) {
-  choosePlan(param);
-  param.complete(groups[param.group], [this](const Param::Need &need) {
-    const size_t bytes = need.layout.countBytes();
-    if (need.layout.isOnGpu())
-      return getGpu(need.layout.device.index).allocateZeros(bytes, need.paged);
-    return need.paged ? cpu::mapZeros(bytes) : cpu::allocateZeros(bytes);
-  });
-}
-
-/// The host checks requirements, wherever the step runs. They involve only the
-/// group's settings, so any variant's scalar phase will do.
-void Optimizer::addRequirements(const Param &param, const Plan &plan) {
-  if (!plan.hasRequirements ||
-      (!jobs.empty() && jobs.back().group == param.group))
-    return;
-  const Group &group = groups[param.group];
-  jobs.push_back(
-      {plan.image ? &rule->getPlan(group.getVariant(*param.weight)) : &plan,
-       &group, param.group});
-}
-
-void Optimizer::prepare() {
-  jobs.clear();
-  for (Param &param : params)
-    if (param.weight)
-      naming(param, [&] { addRequirements(param, choosePlan(param)); });
-  backend.prepare(jobs);
-}
-
-void Optimizer::addJob(Param &param) {
-  complete(param);
-  const Job job = param.makeJob(groups[param.group]);
-  if (!job.plan->image)
-    counters.push_back(job.counter);
-  if (const fusestep_device device = param.getDevice();
-      device.kind == FUSESTEP_CUDA) {
-    getGpu(device.index).addJob(job);
-    addRequirements(param, *job.plan);
-  } else {
-    jobs.push_back(job);
-  }
-}
-
-void Optimizer::step() {
-  if (weightsMoved)
-    markAliases();
-  jobs.clear();
-  counters.clear();
-  for (auto &[index, gpu] : gpus)
-    gpu.forgetJobs();
-  transact([&] {
-    for (Param &param : params)
-      if (param.grad)
-        naming(param, [&] { addJob(param); });
-    backend.prepare(jobs);
-    for (auto &[index, gpu] : gpus)
-      gpu.prepare(/*worksOnHost=*/!counters.empty());
-    for (Param &param : params)
-      if (param.grad)
-        param.commit(groups[param.group]);
-  });
-
-  // Nothing has been written so far, and from here on only CUDA can fail.
-  backend.run();
-  for (auto &[index, gpu] : gpus)
-    gpu.run(backend);
-  for (int64_t *counter : counters)
-    ++*counter;
 }
 
 } // namespace fusestep::runtime

@@ -11,20 +11,23 @@
 
 namespace fusestep::runtime {
 
-/// Calls `action`, and puts the parameter's name on any error.
+/// Calls `action`, and puts `label` on any error.
 template <typename Action>
-decltype(auto) naming(const Param &param, const Action &action) {
+decltype(auto) naming(std::string_view label, const Action &action) {
   try {
     return action();
   } catch (const Error &error) {
-    throw Error(error.status, param.label, ": ", error.what());
+    throw Error(error.status, label, ": ", error.what());
   }
 }
 
+/// Step.cpp has the methods that step.
 class Optimizer {
 public:
-  explicit Optimizer(std::shared_ptr<const Rule> rule)
-      : rule(std::move(rule)) {}
+  explicit Optimizer(std::shared_ptr<const Rule> rule);
+  Optimizer(const Optimizer &) = delete;
+  Optimizer &operator=(const Optimizer &) = delete;
+  ~Optimizer() = default;
 
   size_t addGroup();
   Group &getGroup(size_t index);
@@ -35,21 +38,29 @@ public:
             const fusestep_tensor *tensor);
   std::span<const fusestep_state> describeState(size_t index);
 
+  void bindGroup(size_t group, std::string_view name,
+                 const fusestep_tensor *tensor);
+  /// With the needs of the group's first weight, if it has one.
+  Commons &findCommons(size_t group);
+
+  void setLossScale(const fusestep_tensor *scale,
+                    const fusestep_tensor *overflow);
+
   void prepare();
   void step();
+  void stepParam(size_t index);
 
   /// The parameter's plan under its group's present settings.
   const Plan &choosePlan(Param &param) {
     return param.choosePlan(*rule, groups[param.group]);
   }
 
-  /// Finds the parameter's plan, checks its buffers, and allocates missing
-  /// state.
-  void complete(Param &param);
-
   cuda::Backend &getGpu(int32_t index) {
     return gpus.try_emplace(index, index).first->second;
   }
+
+  /// The value of one f32 or f64, for which it may have to wait.
+  double readReal(const Tensor &tensor);
 
   /// Calls `action`. If it throws, frees the state that it allocated.
   template <typename Action> void transact(const Action &action) {
@@ -58,30 +69,46 @@ public:
     } catch (...) {
       for (Param &param : params)
         param.rollBack();
+      for (Commons &each : commons)
+        each.state.rollBack();
       throw;
     }
   }
 
   std::shared_ptr<const Rule> rule;
   std::vector<Group> groups;
-  /// A deque, since parameters point into themselves.
+  // Deques, since these point into themselves and each other.
+  std::deque<Commons> commons;
   std::deque<Param> params;
   cpu::Backend backend;
+  const Allocator allocate;
 
 private:
   Param &getParam(size_t index);
   void markAliases();
-  void addRequirements(const Param &param, const Plan &plan);
-  void addJob(Param &param);
 
-  std::vector<size_t> groupSizes;
+  void beginStep();
+  Work &getWork(fusestep_device device);
+  void addRequirements(Param &param);
+  void addJob(Param &param);
+  void addGroupWork();
+  /// Returns false if the step is known to be skipped.
+  bool applyLossScale();
+  /// Does all that can still be refused.
+  void prepareWork();
+  void runWork();
+
+  /// The numbers of each group's parameters.
+  std::vector<std::vector<size_t>> members;
   bool weightsMoved = false;
+  std::optional<Tensor> lossScale;
+  std::optional<Tensor> overflow;
   /// After the parameters, so that a GPU is done with state before that is
   /// freed.
   std::map<int32_t, cuda::Backend> gpus;
-  // Kept between steps for their capacity: the host's jobs, and the step counts
+  // Kept between steps for their capacity: the host's work, and the step counts
   // that the host raises.
-  std::vector<Job> jobs;
+  Work work;
   std::vector<int64_t *> counters;
 };
 

@@ -5,18 +5,6 @@
 namespace fusestep::runtime {
 namespace {
 
-/// Returns whether more than the address changed.
-bool assign(std::optional<Tensor> &slot, const fusestep_tensor *descriptor) {
-  if (!descriptor)
-    return std::exchange(slot, std::nullopt).has_value();
-  const bool sameLayout = slot && slot->hasLayout(*descriptor);
-  if (sameLayout && (!slot->isOnGpu() || slot->data == descriptor->data))
-    slot->setData(descriptor->data);
-  else
-    slot = importTensor(*descriptor);
-  return !sameLayout;
-}
-
 std::string getTypeSetting(const char *key, const char *what,
                            const Tensor &tensor) {
   if (tensor.dtype > FUSESTEP_F16)
@@ -25,52 +13,55 @@ std::string getTypeSetting(const char *key, const char *what,
   return key + std::string(getName(tensor.dtype));
 }
 
-void verifyWritable(std::string_view what, const Tensor &tensor) {
-  if (!tensor.isDisjoint())
-    refuse("elements of the ", what, " may share memory: its shape is ",
-           formatShape(tensor.shape), " and its strides are ",
-           formatShape(tensor.strides));
+/// The output function of Steele, Lea and Flood's SplitMix.
+uint64_t mix(uint64_t x) {
+  x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9;
+  x = (x ^ (x >> 27)) * 0x94D049BB133111EB;
+  return x ^ (x >> 31);
+}
+
+Facts findFacts(const Shape &shape, uint64_t seed, size_t number) {
+  Facts facts = {1, 1, 1};
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    facts[FUSESTEP_FACT_COLUMNS -
+          std::min<size_t>(shape.size() - 1 - axis, 2)] *= shape[axis];
+  const uint64_t key = mix(mix(seed) + ((number + 1) * 0x9E3779B97F4A7C15));
+  facts[FUSESTEP_FACT_KEY0] = static_cast<int32_t>(key);
+  facts[FUSESTEP_FACT_KEY1] = static_cast<int32_t>(key >> 32);
+  return facts;
+}
+
+/// The axes that a row, a column or a matrix spans stay, with length 1.
+Shape findShape(const Plan &plan, const Plan::Buffer &buffer,
+                const Tensor &weight) {
+  using Extent = Plan::Extent;
+  if (buffer.extent == Extent::Tensor)
+    return {};
+  if (buffer.extent == Extent::Block || buffer.packed)
+    return {plan.getUnits(buffer, 0, weight.elements).second};
+  Shape shape = weight.shape;
+  for (const auto &[back, along] :
+       {std::pair(1U, Extent::Row), std::pair(2U, Extent::Column)})
+    if (shape.size() >= back &&
+        (buffer.extent == along || buffer.extent == Extent::Matrix))
+      shape[shape.size() - back] = 1;
+  return shape;
 }
 
 } // namespace
 
-Tensor importTensor(const fusestep_tensor &descriptor) {
-  Tensor tensor(descriptor);
-  tensor.setData(descriptor.data);
-  if (tensor.isOnGpu() && tensor.elements > 0)
-    tensor.managed = cuda::Gpu::get(tensor.device.index).vet(tensor.data);
-  return tensor;
-}
-
-Param::Binding &Param::findState(std::string_view name) {
-  const auto found = std::ranges::find(state, name, &Binding::name);
-  if (found != state.end())
-    return *found;
-  return state.emplace_back(Binding{std::string(name), {}, {}, {}});
-}
-
 bool Param::bind(std::string_view buffer, const fusestep_tensor *descriptor) {
-  if (buffer == "param" || buffer == "grad" || buffer == "copy") {
-    const std::byte *before = weight ? weight->data : nullptr;
-    std::optional<Tensor> &given = buffer == "grad" ? grad : copy;
-    const bool changed = assign(buffer == "param" ? weight : given, descriptor);
-    if (changed)
-      plan = nullptr;
-    return buffer == "param" && (changed || (weight && weight->data != before));
+  if (buffer != "param" && buffer != "grad" && buffer != "copy") {
+    if (state.bind(buffer, descriptor))
+      completed = false;
+    return false;
   }
-  Binding &binding = findState(buffer);
-  const std::byte *before = binding.tensor ? binding.tensor->data : nullptr;
-  const bool changed = assign(binding.tensor, descriptor);
+  const std::byte *before = weight ? weight->data : nullptr;
+  std::optional<Tensor> &given = buffer == "grad" ? grad : copy;
+  const bool changed = assign(buffer == "param" ? weight : given, descriptor);
   if (changed)
-    tensors.clear();
-  if (changed || (descriptor && descriptor->data != before)) {
-    binding.format.clear();
-    committed = false;
-  }
-  // The caller may bind the very memory that describeState showed it.
-  if (!descriptor || descriptor->data != binding.memory.get())
-    binding.memory = {};
-  return false;
+    plan = nullptr;
+  return buffer == "param" && (changed || (weight && weight->data != before));
 }
 
 const Plan &Param::choosePlan(const Rule &rule, const Group &settings) {
@@ -78,8 +69,10 @@ const Plan &Param::choosePlan(const Rule &rule, const Group &settings) {
     return *plan;
   if (!weight)
     refuse("no weight is bound");
-  plan = nullptr;
+  plan = checker = nullptr;
+  completed = false;
   std::vector<std::string> variant = settings.getVariant(*weight);
+  std::ranges::move(settings.getTransforms(), std::back_inserter(variant));
   variant.push_back(getTypeSetting("dtype=", "weight", *weight));
   variant.push_back(
       getTypeSetting("grad-dtype=", "gradient", grad ? *grad : *weight));
@@ -93,42 +86,32 @@ const Plan &Param::choosePlan(const Rule &rule, const Group &settings) {
         {"target=cuda", "arch=" + cuda::Gpu::get(device.index).arch});
   const Plan &chosen = rule.getPlan(variant);
 
-  tensors.clear();
-  needs = {{&findState("step"), Tensor(FUSESTEP_I64, {}), false}};
+  state.needs = {
+      {&state.find("step"), Tensor(FUSESTEP_I64, {}), false, false, ""}};
   for (const Plan::Buffer &buffer : chosen.buffers) {
-    if (buffer.role != Plan::Role::State)
+    if (buffer.role != Plan::Role::State ||
+        buffer.extent == Plan::Extent::Group)
       continue;
-    const bool perElement = buffer.extent == Plan::Extent::Element;
-    const Shape shape =
-        perElement ? weight->shape
-                   : Shape{chosen.getUnits(buffer, 0, weight->elements).second};
-    needs.push_back({&findState(buffer.name), Tensor(buffer.dtype, shape),
-                     perElement && settings.isPaged(weight->elements)});
+    const bool large = buffer.extent == Plan::Extent::Element;
+    state.needs.push_back(
+        {&state.find(buffer.name),
+         Tensor(buffer.dtype, findShape(chosen, buffer, *weight)),
+         large && !buffer.packed, large && settings.isPaged(weight->elements),
+         std::string(settings.getFormat(buffer.name, *weight))});
   }
-  for (Need &need : needs)
+  for (States::Need &need : state.needs)
     need.layout.device = device;
+  facts = findFacts(weight->shape, settings.getSeed(), number);
   planRevision = settings.getRevision();
   plan = &chosen;
   return chosen;
 }
 
-std::span<const fusestep_state> Param::describeState() {
-  description.clear();
-  describedStrides.clear();
-  for (const auto &[binding, layout, paged] : needs) {
-    fusestep_tensor tensor = layout.describe();
-    const std::optional<Tensor> &held = binding->tensor;
-    if (held && held->dtype == layout.dtype && held->shape == layout.shape &&
-        held->device == layout.device) {
-      tensor.data = held->data;
-      if (!held->contiguous) {
-        describedStrides.reserve(needs.size());
-        tensor.strides = describedStrides.emplace_back(held->strides).data();
-      }
-    }
-    description.push_back({binding->name.c_str(), tensor, paged ? 1 : 0});
-  }
-  return description;
+/// Requirements involve only the group's settings, so any variant will do.
+const Plan &Param::getChecker(const Rule &rule, const Group &settings) {
+  if (!checker)
+    checker = plan->image ? &rule.getPlan(settings.getVariant(*weight)) : plan;
+  return *checker;
 }
 
 void Param::verifyOperands() const {
@@ -149,110 +132,85 @@ void Param::verifyOperands() const {
   }
 }
 
-void Param::verifyState(const Group &settings) const {
-  for (const Binding &binding : state) {
-    if (!binding.tensor)
-      continue;
-    const auto need = std::ranges::find(needs, &binding, &Need::binding);
-    if (need == needs.end()) {
-      if (binding.memory)
-        continue;
-      refuse("no state is called '", binding.name, "'; expected ",
-             join(needs, [](const Need &n) { return n.binding->name; }));
-    }
-    const Tensor &tensor = *binding.tensor;
-    if (tensor.dtype != need->layout.dtype ||
-        tensor.shape != need->layout.shape)
-      refuse("the state '", binding.name, "' is ", tensor.formatType(),
-             "; expected ", need->layout.formatType());
-    if (tensor.device != need->layout.device)
-      refuse("the state '", binding.name, "' is on ",
-             formatDevice(tensor.device), "; expected ",
-             formatDevice(need->layout.device));
-    if (const std::string_view format =
-            settings.getFormat(binding.name, *weight);
-        !binding.format.empty() && binding.format != format)
-      refuse("the state '", binding.name, "' is in the format ", binding.format,
-             "; expected ", format);
-    verifyWritable("state '" + binding.name + "'", tensor);
+void Param::complete(const Allocator &allocate) {
+  if (completed)
+    return;
+  tensors.clear();
+  verifyOperands();
+  state.complete(allocate);
+  if (plan->involvesGroup()) {
+    const auto buffer = std::ranges::find(plan->buffers, Plan::Role::Shares,
+                                          &Plan::Buffer::role);
+    Tensor layout(FUSESTEP_F64,
+                  {buffer == plan->buffers.end() ? 0 : buffer->slots});
+    layout.device = getHome();
+    shares.provide(layout, allocate);
   }
+  completed = true;
 }
 
-const Tensor *Param::findTensor(const Plan::Buffer &buffer) {
+void Param::rollBack() {
+  if (state.rollBack())
+    completed = false;
+}
+
+const Tensor *Param::findTensor(const Plan::Buffer &buffer, Commons &commons) {
+  if (buffer.extent == Plan::Extent::Group)
+    return commons.findTensor(buffer);
   switch (buffer.role) {
   case Plan::Role::Param:
     return &*weight;
   case Plan::Role::Grad:
-    return grad ? &*grad : nullptr;
+    return &*grad;
   case Plan::Role::Copy:
     return &*copy;
   case Plan::Role::State:
-    return &*findState(buffer.name).tensor;
+    return &*state.find(buffer.name).tensor;
+  case Plan::Role::Shares:
+    return &shares.tensor;
   default:
     return nullptr;
   }
 }
 
-void Param::complete(const Group &settings, const Allocator &allocate) {
-  if (!tensors.empty())
-    return;
-  verifyOperands();
-  verifyState(settings);
-  committed = false;
-  for (const Need &need : needs) {
-    Binding &binding = *need.binding;
-    if (binding.tensor)
-      continue;
-    provisional.push_back(&binding);
-    binding.memory = allocate(need);
-    binding.tensor = need.layout;
-    binding.tensor->setData(binding.memory.get());
-    binding.tensor->managed = need.paged && need.layout.isOnGpu();
-  }
-
-  // Blocks follow the row-major order. Without them, any shared order will do.
-  const bool anyOrder = plan->block == 0 && weight->isDense();
+void Param::findTensors(Commons &commons) {
+  // Where the order of elements does not matter, any shared one will do.
+  const bool anyOrder = !plan->ordered && weight->isDense();
   std::vector<const Tensor *> found;
   flat = true;
-  for (const Plan::Buffer &buffer : plan->buffers)
-    if (const Tensor *tensor = found.emplace_back(findTensor(buffer)))
+  for (const Plan::Buffer &buffer : plan->buffers) {
+    const Tensor *tensor = found.emplace_back(findTensor(buffer, commons));
+    if (tensor && buffer.extent >= Plan::Extent::Block && !buffer.packed)
       flat &= anyOrder ? tensor->hasOrderOf(*weight) : tensor->contiguous;
+    else if (tensor && !tensor->contiguous)
+      throw Error(FUSESTEP_UNSUPPORTED, "the state '", buffer.name,
+                  "' must be contiguous");
+  }
   tensors = std::move(found);
 }
 
-void Param::commit(const Group &settings) {
-  if (std::exchange(committed, true))
-    return;
-  provisional.clear();
-  for (const Need &need : needs)
-    need.binding->format = settings.getFormat(need.binding->name, *weight);
-}
-
-void Param::rollBack() {
-  for (Binding *binding : std::exchange(provisional, {})) {
-    binding->tensor.reset();
-    binding->memory.reset();
-    tensors.clear();
-  }
-}
-
-Job Param::makeJob(const Group &settings) const {
-  const Tensor &counter = *needs.front().binding->tensor;
+Job Param::makeJob(const Group &settings, Commons &commons) {
+  if (tensors.empty())
+    findTensors(commons);
+  const Tensor &counter = *state.needs.front().binding->tensor;
   settings.verifyHypersOn(counter.device);
-  Job job = {plan,
-             &settings,
-             group,
-             tensors,
-             weight->elements,
-             reinterpret_cast<int64_t *>(counter.data),
-             1,
-             flat,
-             aliased};
+  Job job = {.plan = plan,
+             .settings = &settings,
+             .group = group,
+             .tensors = tensors,
+             .elements = weight->elements,
+             .facts = facts,
+             .counter = reinterpret_cast<int64_t *>(counter.data),
+             .flat = flat,
+             .exclusive = aliased};
   if (counter.isOnGpu())
     return job;
   if (*job.counter < 0 || *job.counter == INT64_MAX)
     refuse("the step count ", *job.counter, " is impossible");
   job.step = *job.counter + 1;
+  if (getDevice().kind == FUSESTEP_CUDA && !plan->isLocal())
+    throw Error(FUSESTEP_UNSUPPORTED,
+                "a step between the host and a GPU cannot have reductions");
   if (getDevice().kind == FUSESTEP_CUDA &&
       (!flat || (aliased && weight->isOnGpu())))
     throw Error(FUSESTEP_UNSUPPORTED,

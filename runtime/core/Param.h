@@ -3,63 +3,41 @@
 #ifndef FUSESTEP_RUNTIME_CORE_PARAM_H
 #define FUSESTEP_RUNTIME_CORE_PARAM_H
 
-#include "runtime/core/Group.h"
-#include "runtime/core/Job.h"
-#include "runtime/cpu/Memory.h"
-
-#include <functional>
-#include <list>
-#include <optional>
+#include "runtime/core/Commons.h"
 
 namespace fusestep::runtime {
-
-/// Checks a descriptor, and that a GPU's tensor is really there.
-Tensor importTensor(const fusestep_tensor &descriptor);
 
 /// Buffers are often bound anew for every step, mostly to the same layout, so
 /// what follows from layouts is worked out only when one changes. Errors here
 /// do not name the parameter; the optimizer adds that.
 class Param {
 public:
-  struct Binding {
-    std::string name;
-    std::optional<Tensor> tensor;
-    /// Set where the runtime allocated the tensor.
-    Memory memory;
-    /// What it was last written in. Two formats may share a layout.
-    std::string format;
-  };
-
-  /// A state buffer that the plan needs.
-  struct Need {
-    Binding *binding;
-    Tensor layout;
-    bool paged;
-  };
-
-  using Allocator = std::function<Memory(const Need &)>;
-
-  Param(size_t group, std::string label)
-      : group(group), label(std::move(label)) {}
+  /// `number` counts the parameters of all groups.
+  Param(size_t number, size_t group, std::string label)
+      : group(group), label(std::move(label)), number(number) {}
 
   /// Returns whether this moved the weight.
   bool bind(std::string_view buffer, const fusestep_tensor *descriptor);
 
-  /// Finds the plan, compiling it if need be.
+  /// Finds the plan, compiling it if need be, and lists the state's needs. The
+  /// step count comes first.
   const Plan &choosePlan(const Rule &rule, const Group &settings);
 
   // These follow choosePlan.
 
-  /// The step count comes first.
-  [[nodiscard]] std::span<const Need> getNeeds() const { return needs; }
-  std::span<const fusestep_state> describeState();
+  /// A plan for the CPU with the same requirements.
+  const Plan &getChecker(const Rule &rule, const Group &settings);
   /// Checks the buffers against the plan, and allocates missing state.
-  void complete(const Group &settings, const Allocator &allocate);
-  /// Follow complete, once the call that needed it has succeeded or failed.
-  void commit(const Group &settings);
+  void complete(const Allocator &allocate);
+  /// Follows complete, if the call that needed it has failed.
   void rollBack();
 
-  [[nodiscard]] Job makeJob(const Group &settings) const;
+  /// Follows complete, and the group's.
+  Job makeJob(const Group &settings, Commons &commons);
+  /// Where the plan runs and the state is.
+  [[nodiscard]] fusestep_device getHome() const {
+    return state.needs.front().layout.device;
+  }
   /// The GPU that has any of the tensors, or else the CPU.
   [[nodiscard]] fusestep_device getDevice() const {
     return (copy && copy->isOnGpu() ? copy : weight)->device;
@@ -70,31 +48,31 @@ public:
   std::string label;
   std::optional<Tensor> weight;
   std::optional<Tensor> grad;
+  States state;
+  /// What it brings to its group's pools.
+  Owned shares;
+  /// The plan that it has been stepped by, while its group's part is still due.
+  const Plan *ahead = nullptr;
   /// The weight may overlap another parameter's.
   bool aliased = false;
 
 private:
-  Binding &findState(std::string_view name);
   void verifyOperands() const;
-  void verifyState(const Group &settings) const;
-  const Tensor *findTensor(const Plan::Buffer &buffer);
+  void findTensors(Commons &commons);
+  const Tensor *findTensor(const Plan::Buffer &buffer, Commons &commons);
 
+  size_t number;
   std::optional<Tensor> copy;
-  std::list<Binding> state;
 
   const Plan *plan = nullptr;
+  const Plan *checker = nullptr;
   uint64_t planRevision = 0;
-  std::vector<Need> needs;
-  std::vector<fusestep_state> description;
-  /// The strides in `description`, which must outlive a binding.
-  std::vector<Shape> describedStrides;
+  Facts facts{};
 
-  /// Empty until the buffers have been checked.
+  bool completed = false;
+  /// Empty until a job has been made of the buffers as they now are.
   std::vector<const Tensor *> tensors;
   bool flat = true;
-  /// Allocated by a call that may yet fail.
-  std::vector<Binding *> provisional;
-  bool committed = false;
 };
 
 } // namespace fusestep::runtime

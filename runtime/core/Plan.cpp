@@ -19,17 +19,56 @@ Enum parseEnum(const json::value &object, std::string_view key,
   return static_cast<Enum>(found - names.begin());
 }
 
+Plan::Extent parseExtent(const json::value &object) {
+  return parseEnum<Plan::Extent>(object, "extent",
+                                 {"global", "group", "tensor", "matrix", "row",
+                                  "column", "block", "element"});
+}
+
+Plan::Combine parseCombine(const json::value &object) {
+  if (!object.as_object().contains("combine"))
+    return Plan::Combine::Sum;
+  return parseEnum<Plan::Combine>(object, "combine",
+                                  {"sum", "max", "min", "quantile"});
+}
+
 Plan::Buffer parseBuffer(const json::value &buffer) {
+  const auto type = member<std::string>(buffer, "type");
+  const bool packed = type == "ui1";
   return {member<std::string>(buffer, "name"),
-          parseEnum<Plan::Role>(
-              buffer, "role",
-              {"param", "grad", "copy", "state", "step", "hypers", "scalars"}),
-          parseDtype(member<std::string>(buffer, "type")),
-          parseEnum<Plan::Extent>(buffer, "extent",
-                                  {"group", "tensor", "block", "element"}),
+          parseEnum<Plan::Role>(buffer, "role",
+                                {"param", "grad", "copy", "state", "step",
+                                 "hypers", "facts", "scalars", "scratch",
+                                 "total", "shares", "pools"}),
+          packed ? FUSESTEP_U8 : parseDtype(type),
+          packed,
+          parseExtent(buffer),
           member<int64_t>(buffer, "slots"),
           member<bool>(buffer, "read"),
-          member<bool>(buffer, "written")};
+          member<bool>(buffer, "written"),
+          parseCombine(buffer)};
+}
+
+Plan::Phase parsePhase(const json::value &phase, fusestep_kernel kernel) {
+  const auto kind = parseEnum<Plan::Kind>(
+      phase, "kind",
+      {"scalar", "sweep", "matrices", "rows", "columns", "pool", "group"});
+  const bool pools = kind == Plan::Kind::Pool;
+  std::vector<Plan::Gather> gathers;
+  if (pools)
+    for (const json::value &gather : phase.at("gathers").as_array())
+      gathers.push_back({member<int64_t>(gather, "key"), parseCombine(gather),
+                         parseExtent(gather) == Plan::Extent::Global,
+                         member<int64_t>(gather, "share"),
+                         member<int64_t>(gather, "pool")});
+  return {kind,
+          pools ? "" : member<std::string>(phase, "kernel"),
+          kernel,
+          member<std::vector<std::string>>(phase, "requirements"),
+          member<std::vector<size_t>>(phase, "loads"),
+          member<std::vector<size_t>>(phase, "stores"),
+          member<std::vector<size_t>>(phase, "totals"),
+          std::move(gathers)};
 }
 
 } // namespace
@@ -41,21 +80,71 @@ Plan::Plan(const fusestep_program &program) : image(program.image) {
     throw Error(FUSESTEP_UNSUPPORTED, "the plan has format ", format,
                 ", and this runtime reads format ", FUSESTEP_PLAN_FORMAT);
   block = member<int64_t>(plan, "block");
-  for (const json::value &buffer : plan.at("buffers").as_array())
-    if (buffers.emplace_back(parseBuffer(buffer)).role == Role::Scalars)
-      scalarSlots = buffers.back().slots;
+  granule = std::max(granule, block);
+  ordered = block != 0 || member<bool>(plan, "positions");
+  for (const json::value &listed : plan.at("buffers").as_array()) {
+    const Buffer &buffer = buffers.emplace_back(parseBuffer(listed));
+    hasFacts |= buffer.role == Role::Facts;
+    ordered |= buffer.packed || (buffer.extent > Extent::Tensor &&
+                                 buffer.extent < Extent::Element);
+    if (buffer.packed)
+      granule = std::max<int64_t>(granule, 8);
+  }
 
   const json::array &listed = plan.at("phases").as_array();
   if (!image && listed.size() != program.kernel_count)
     refuse("the plan has ", listed.size(), " phases and ", program.kernel_count,
            " kernels");
   for (const json::value &phase : listed) {
-    phases.push_back({parseEnum<Kind>(phase, "kind", {"scalar", "sweep"}),
-                      member<std::string>(phase, "kernel"),
-                      image ? nullptr : program.kernels[phases.size()],
-                      member<std::vector<std::string>>(phase, "requirements")});
+    phases.push_back(
+        parsePhase(phase, image ? nullptr : program.kernels[phases.size()]));
     hasRequirements |= !phases.back().requirements.empty();
   }
+  findSegments();
+}
+
+void Plan::findSegments() {
+  std::span<const Phase> rest = phases;
+  if (rest.back().kind == Kind::Group) {
+    closing = &rest.back();
+    rest = rest.first(rest.size() - 1);
+  }
+  // The segment that last wrote each buffer.
+  std::vector<size_t> writers(buffers.size());
+  while (!rest.empty()) {
+    const auto pool = std::ranges::find(rest, Kind::Pool, &Phase::kind);
+    for (const Phase &phase : std::span(rest.begin(), pool)) {
+      for (const auto *written : {&phase.stores, &phase.totals})
+        for (const size_t buffer : *written)
+          writers.at(buffer) = segments.size();
+      for (const size_t buffer : phase.loads)
+        buffers.at(buffer).lasting |= writers.at(buffer) != segments.size();
+    }
+    segments.push_back({{rest.begin(), pool}, {}});
+    if (pool == rest.end())
+      break;
+    segments.back().gathers = pool->gathers;
+    rest = {pool + 1, rest.end()};
+  }
+  for (Buffer &buffer : buffers)
+    buffer.lasting |= buffer.role == Role::Scalars;
+}
+
+bool Plan::waitsForPools() const {
+  return std::ranges::any_of(
+      std::span(segments).subspan(1),
+      [](const Segment &segment) { return !segment.phases.empty(); });
+}
+
+bool Plan::poolsLike(const Plan &other) const {
+  const auto getGathers = [](const Plan &plan, size_t segment) {
+    return segment < plan.segments.size() ? plan.segments[segment].gathers
+                                          : std::span<const Gather>();
+  };
+  for (size_t i = 0; i < std::max(segments.size(), other.segments.size()); ++i)
+    if (!std::ranges::equal(getGathers(*this, i), getGathers(other, i)))
+      return false;
+  return true;
 }
 
 } // namespace fusestep::runtime

@@ -5,56 +5,122 @@
 
 #include "fusestep/abi.h"
 
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 namespace fusestep::runtime {
 
-/// The dialect's reference describes these, under `optim.buffer` and
-/// `optim.phase`.
+/// The dialect's reference describes these, under `optim.buffer`, `optim.phase`
+/// and `optim.gather`.
 struct Plan {
-  enum class Role : uint8_t { Param, Grad, Copy, State, Step, Hypers, Scalars };
-  enum class Extent : uint8_t { Group, Tensor, Block, Element };
-  enum class Kind : uint8_t { Scalar, Sweep };
+  // clang-format off
+  enum class Role : uint8_t {
+    Param, Grad, Copy, State, Step, Hypers, Facts, Scalars, Scratch, Total, Shares, Pools
+  };
+  enum class Extent : uint8_t { Global, Group, Tensor, Matrix, Row, Column, Block, Element };
+  enum class Kind : uint8_t { Scalar, Sweep, Matrices, Rows, Columns, Pool, Group };
+  enum class Combine : uint8_t { Sum, Max, Min, Quantile };
+  // clang-format on
 
   struct Buffer {
     std::string name;
     Role role;
+    /// Bytes, if `packed`.
     fusestep_dtype dtype;
+    /// It has a bit for each element, eight to a byte, the first lowest.
+    bool packed;
     Extent extent;
     int64_t slots;
     bool read;
     bool written;
+    /// For a total: how values go into it.
+    Combine combine;
+    /// For what the back end provides: it must outlast a segment.
+    bool lasting = false;
+  };
+
+  /// Combines a slot of each tensor's shares into a slot of its group's pools.
+  struct Gather {
+    bool operator==(const Gather &) const = default;
+
+    /// Which of the spec's reductions this is.
+    int64_t key;
+    Combine combine;
+    /// Over all groups that have it, and not just one.
+    bool global;
+    /// For a quantile the weight and the fraction follow.
+    int64_t shareSlot;
+    int64_t poolSlot;
   };
 
   struct Phase {
+    [[nodiscard]] bool loops() const {
+      return kind >= Kind::Sweep && kind <= Kind::Columns;
+    }
+
     Kind kind;
     std::string name;
-    /// Null in a plan for a GPU.
+    /// Null in a plan for a GPU, and in a phase that pools.
     fusestep_kernel kernel;
     std::vector<std::string> requirements;
+    // The buffers that it loads, stores and accumulates into.
+    std::vector<size_t> loads, stores, totals;
+    std::vector<Gather> gathers;
+  };
+
+  /// The phases that each tensor can run by itself, and what is pooled next.
+  /// The first segment begins with the scalar phase that counts the step.
+  struct Segment {
+    std::span<const Phase> phases;
+    std::span<const Gather> gathers;
   };
 
   explicit Plan(const fusestep_program &program);
+  Plan(const Plan &) = delete;
+  Plan &operator=(const Plan &) = delete;
 
-  /// The first and the number of the units of `buffer` that hold `count`
-  /// elements from `first`.
+  /// The first and the number of the units of `buffer` that hold `count` items
+  /// from `first`, if it follows them or their blocks.
   [[nodiscard]] std::pair<int64_t, int64_t>
   getUnits(const Buffer &buffer, int64_t first, int64_t count) const {
-    if (buffer.extent == Extent::Block)
-      return {first / block, (count + block - 1) / block};
-    return {first, count};
+    if (buffer.extent != Extent::Block && !buffer.packed)
+      return {first, count};
+    const int64_t unit = buffer.packed ? 8 : block;
+    return {first / unit, (count + unit - 1) / unit};
   }
+
+  /// Whether each element is stepped by itself or with its block, in one sweep
+  /// after the first phase.
+  [[nodiscard]] bool isLocal() const { return phases.size() == 2; }
+  /// Whether a tensor's update waits for other tensors.
+  [[nodiscard]] bool waitsForPools() const;
+  /// Whether it does anything for the group as a whole.
+  [[nodiscard]] bool involvesGroup() const {
+    return closing || !segments.front().gathers.empty();
+  }
+  [[nodiscard]] bool poolsLike(const Plan &other) const;
 
   /// The kernels for a GPU; null in a plan for the CPU.
   const void *image;
   bool hasRequirements = false;
+  bool hasFacts = false;
+  /// Whether results depend on the order of elements, which must then be
+  /// row-major: it has blocks, bits, rows, columns or random numbers.
+  bool ordered = false;
   /// Zero in a plan without blocks.
   int64_t block = 0;
-  /// The length of the buffer with the role Scalars, if there is one.
-  int64_t scalarSlots = 0;
+  /// A sweep may be cut only at multiples of this.
+  int64_t granule = 1;
   std::vector<Buffer> buffers;
   std::vector<Phase> phases;
+  std::vector<Segment> segments;
+  /// The phase of kind Group, which comes last, or null.
+  const Phase *closing = nullptr;
+
+private:
+  void findSegments();
 };
 
 } // namespace fusestep::runtime

@@ -3,6 +3,8 @@
 #include "runtime/core/Error.h"
 #include "runtime/core/Json.h"
 
+#include <cmath>
+
 namespace fusestep::runtime {
 
 Rule::Rule(const fusestep_provider &provider, Owner self)
@@ -26,9 +28,15 @@ Rule::Rule(const fusestep_provider &provider, Owner self)
                       member<bool>(hyper, "high_open")});
     slot += defaults.size();
   }
-  for (const json::value &option : rule.at("options").as_array())
+  hypers.push_back({"max_grad_norm", slot, {NAN}, 0, HUGE_VAL, false, false});
+  for (const json::value &option : rule.at("options").as_array()) {
+    const json::value &value = option.at("default");
     options.push_back(
-        {member<std::string>(option, "name"), member<bool>(option, "default")});
+        {member<std::string>(option, "name"),
+         value.is_bool() ? int64_t{value.as_bool()} : value.as_int64(),
+         value.is_bool()});
+  }
+  countsAxes = std::ranges::count(rule.at("traits").as_array(), "axes") > 0;
   for (const json::value &state : rule.at("states").as_array())
     states.push_back(
         {member<std::string>(state, "name"), member<bool>(state, "precise")});

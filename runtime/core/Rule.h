@@ -24,7 +24,8 @@ public:
   };
   struct Option {
     std::string name;
-    bool byDefault;
+    int64_t byDefault;
+    bool isSwitch;
   };
   struct State {
     std::string name;
@@ -45,10 +46,13 @@ public:
 
   std::string signature;
   std::string name;
+  /// The spec's, and then max_grad_norm.
   std::vector<Hyper> hypers;
   std::vector<Option> options;
   std::vector<State> states;
   std::vector<Format> formats;
+  /// Whether each number of axes needs a plan of its own.
+  bool countsAxes = false;
 
 private:
   Owner self;

@@ -33,10 +33,10 @@ template <typename T> Bytes asBytes(const T &value) {
 
 /// What must agree between a saved parameter and the one that receives it.
 json::object describeParam(Optimizer &optimizer, Param &param) {
-  naming(param, [&] { optimizer.choosePlan(param); });
+  naming(param.label, [&] { optimizer.choosePlan(param); });
   json::array state;
-  for (const auto &[binding, layout, paged] : param.getNeeds())
-    state.emplace_back(binding->name + ": " + layout.formatType());
+  for (const States::Need &need : param.state.needs)
+    state.emplace_back(need.binding->name + ": " + need.layout.formatType());
   return {{"group", param.group},
           {"shape", formatShape(param.weight->shape)},
           {"settings",
@@ -47,14 +47,7 @@ json::object describeParam(Optimizer &optimizer, Param &param) {
 
 double readHyper(Optimizer &optimizer, const Group &group, size_t slot) {
   const Tensor *bound = group.getBoundHyper(slot);
-  if (!bound)
-    return group.getHypers()[slot];
-  const auto download = [&](auto value) -> double {
-    optimizer.getGpu(bound->device.index)
-        .download(&value, bound->data, sizeof value);
-    return value;
-  };
-  return bound->dtype == FUSESTEP_F32 ? download(0.0F) : download(0.0);
+  return bound ? optimizer.readReal(*bound) : group.getHypers()[slot];
 }
 
 json::object describeHypers(Optimizer &optimizer, const Group &group) {
@@ -68,15 +61,20 @@ json::object describeHypers(Optimizer &optimizer, const Group &group) {
   return hypers;
 }
 
-bool hasState(const Param &param) {
-  return std::ranges::any_of(param.getNeeds(), [](const Param::Need &need) {
-    return need.binding->tensor.has_value();
-  });
+/// The values of the state that exists.
+json::object describeCommons(Optimizer &optimizer, size_t group) {
+  json::object values;
+  for (const fusestep_state &state :
+       optimizer.findCommons(group).state.describe())
+    if (state.tensor.data)
+      values[state.name] =
+          formatReal(optimizer.readReal(importTensor(state.tensor)));
+  return values;
 }
 
 void complete(Optimizer &optimizer, Param &param) {
-  optimizer.complete(param);
-  for (const Param::Need &need : param.getNeeds())
+  param.complete(optimizer.allocate);
+  for (const States::Need &need : param.state.needs)
     if (need.layout.isOnGpu() && !need.binding->tensor->contiguous)
       throw Error(FUSESTEP_UNSUPPORTED, "the state '", need.binding->name,
                   "' is on a GPU and not contiguous");
@@ -159,20 +157,34 @@ void matchParam(Optimizer &optimizer, Param &param, const json::value &saved,
                 Bytes &buffers, Copies &copies) {
   const json::object present = describeParam(optimizer, param);
   const bool started = member<bool>(saved, "started");
-  naming(param, [&] {
+  naming(param.label, [&] {
     for (const auto &[key, value] : present)
       expectEqual(key, saved.at(key), value);
-    if (started || hasState(param))
+    if (started || param.state.isStarted())
       complete(optimizer, param);
   });
-  for (const auto &[binding, layout, paged] : param.getNeeds()) {
-    const size_t size = started ? layout.countBytes() : 0;
+  for (const States::Need &need : param.state.needs) {
+    const size_t size = started ? need.layout.countBytes() : 0;
     if (size > buffers.size())
       refuse("it is shorter than its header says");
-    if (binding->tensor)
-      copies.emplace_back(&*binding->tensor,
+    if (need.binding->tensor)
+      copies.emplace_back(&*need.binding->tensor,
                           started ? buffers.data() : nullptr);
     buffers = buffers.subspan(size);
+  }
+}
+
+/// `values` keeps what `copies` points to. What was not saved is zero.
+void matchCommons(Optimizer &optimizer, size_t group, const json::object &saved,
+                  std::deque<double> &values, Copies &copies) {
+  States &state = optimizer.findCommons(group).state;
+  if (saved.empty() && !state.isStarted())
+    return;
+  naming(concat("group ", group), [&] { state.complete(optimizer.allocate); });
+  for (const States::Need &need : state.needs) {
+    const json::value *text = saved.if_contains(need.binding->name);
+    values.push_back(text ? parseReal(*text) : 0);
+    copies.emplace_back(&*need.binding->tensor, asBytes(values.back()).data());
   }
 }
 
@@ -188,10 +200,18 @@ void restore(Optimizer &optimizer, Bytes file) {
     matchParam(optimizer, optimizer.params[index], params[index], file, copies);
   if (!file.empty())
     refuse("it is longer than its header says");
+  std::deque<double> values;
+  for (size_t group = 0; group < groups.size(); ++group)
+    matchCommons(optimizer, group, header.at("commons").at(group).as_object(),
+                 values, copies);
 
-  for (Param &param : optimizer.params)
-    if (hasState(param))
-      param.commit(groups[param.group]);
+  for (Param &param : optimizer.params) {
+    param.ahead = nullptr;
+    if (param.state.isStarted())
+      param.state.commit();
+  }
+  for (Commons &shared : optimizer.commons)
+    shared.state.commit();
   optimizer.groups = std::move(groups);
   for (const auto &[tensor, source] : copies)
     fill(optimizer, *tensor, source);
@@ -201,24 +221,31 @@ void restore(Optimizer &optimizer, Bytes file) {
 
 void saveState(Optimizer &optimizer, const std::string &path) {
   json::array groups;
-  for (const Group &group : optimizer.groups)
+  json::array commons;
+  for (const Group &group : optimizer.groups) {
     groups.emplace_back(describeHypers(optimizer, group));
+    commons.emplace_back(describeCommons(optimizer, commons.size()));
+  }
   json::array params;
   std::vector<const Tensor *> tensors;
   for (Param &param : optimizer.params) {
+    if (param.ahead)
+      refuse(param.label, " has been stepped by itself, and its group has not; "
+                          "step the optimizer before saving");
     json::object description = describeParam(optimizer, param);
-    description["started"] = hasState(param);
+    description["started"] = param.state.isStarted();
     params.emplace_back(std::move(description));
-    if (!hasState(param))
+    if (!param.state.isStarted())
       continue;
-    naming(param, [&] { complete(optimizer, param); });
-    param.commit(optimizer.groups[param.group]);
-    for (const Param::Need &need : param.getNeeds())
+    naming(param.label, [&] { complete(optimizer, param); });
+    param.state.commit();
+    for (const States::Need &need : param.state.needs)
       tensors.push_back(&*need.binding->tensor);
   }
   const std::string header =
       json::serialize(json::object{{"rule", optimizer.rule->name},
                                    {"groups", std::move(groups)},
+                                   {"commons", std::move(commons)},
                                    {"params", std::move(params)}});
 
   FileDraft file(path);

@@ -16,7 +16,6 @@ struct DtypeInfo {
 constexpr auto dtypes = std::to_array<DtypeInfo>(
     {{"f32", 4}, {"bf16", 2}, {"f16", 2}, {"ui8", 1}, {"i64", 8}, {"f64", 8}});
 
-constexpr int32_t maxRank = 64;
 /// Keeps every byte offset well inside 64 bits.
 constexpr int64_t maxElements = int64_t{1} << 52;
 

@@ -17,6 +17,8 @@ inline bool operator==(fusestep_device a, fusestep_device b) {
 
 namespace fusestep::runtime {
 
+inline constexpr int32_t maxRank = 64;
+
 using Shape = boost::container::small_vector<int64_t, 4>;
 
 std::string formatShape(const Shape &shape);

@@ -1,62 +1,29 @@
 #include "runtime/cpu/Backend.h"
 
 #include "runtime/core/Error.h"
-#include "runtime/cpu/Strided.h"
+#include "runtime/cpu/Combine.h"
 
 #include "fusestep/float_modes.hpp"
+
+#include <thread>
 
 namespace fusestep::runtime::cpu {
 namespace {
 
-// Both are multiples of any block.
-constexpr int64_t chunkElements = int64_t{1} << 17;
-constexpr int64_t tileElements = int64_t{1} << 12;
-
-constexpr int64_t tileBytes = tileElements * sizeof(float);
 /// Small tensors are packed into tasks of about this cost, in elements, of
 /// which a call costs some.
 constexpr int64_t packCost = int64_t{1} << 15;
 constexpr int64_t callCost = 256;
 
-/// The address of a buffer that belongs to no tensor.
-void *locateShared(const Job &job, const Plan::Buffer &buffer, float *scalars) {
-  if (buffer.role == Plan::Role::Hypers)
-    return const_cast<double *>(job.settings->getHypers().data());
-  if (buffer.role == Plan::Role::Step)
-    return const_cast<int64_t *>(&job.step);
-  return scalars;
-}
+constexpr int64_t waveElementsPerThread = int64_t{1} << 19;
 
-/// Sweeps `count` elements from `first`, which fit a tile unless the job is
-/// flat.
-void sweep(const Job &job, float *scalars, int64_t first, int64_t count,
-           void **addresses, std::byte *tiles) {
-  const Plan &plan = *job.plan;
-  const auto isStaged = [&](size_t i) {
-    return !job.flat && job.tensors[i] && !job.tensors[i]->contiguous;
-  };
-  for (size_t i = 0; i < plan.buffers.size(); ++i) {
-    const Plan::Buffer &buffer = plan.buffers[i];
-    const Tensor *tensor = job.tensors[i];
-    const auto [start, length] = plan.getUnits(buffer, first, count);
-    if (!tensor) {
-      addresses[i] = locateShared(job, buffer, scalars);
-    } else if (!isStaged(i)) {
-      addresses[i] = tensor->data + (start * getSize(buffer.dtype));
-    } else {
-      addresses[i] = tiles + (i * tileBytes);
-      if (buffer.read)
-        gather(*tensor, start, length, tiles + (i * tileBytes));
-    }
-  }
-  for (const Plan::Phase &phase : plan.phases)
-    if (phase.kind == Plan::Kind::Sweep)
-      phase.kernel(addresses, count);
-  for (size_t i = 0; !job.flat && i < plan.buffers.size(); ++i)
-    if (plan.buffers[i].written && isStaged(i)) {
-      const auto [start, length] = plan.getUnits(plan.buffers[i], first, count);
-      scatter(*job.tensors[i], start, length, tiles + (i * tileBytes));
-    }
+/// The wait is for one chunk at most, which is shorter than a sleep. Yielding
+/// lets that chunk run where there are more threads than CPUs.
+void waitUntil(int64_t &count, int64_t wanted) {
+  for (int tries = 0;
+       std::atomic_ref(count).load(std::memory_order_acquire) < wanted; ++tries)
+    if (tries > 2000)
+      std::this_thread::yield();
 }
 
 } // namespace
@@ -72,120 +39,209 @@ void Backend::setThreads(int32_t count, fusestep_parallel lender,
   lentContext = context;
 }
 
-void Backend::runScalarPhases(const Entry &entry) {
-  const Job &job = *entry.job;
-  std::vector<void *> &addresses = workspaces.front().addresses;
-  for (size_t i = 0; i < job.plan->buffers.size(); ++i)
-    addresses[i] = locateShared(job, job.plan->buffers[i], entry.scalars);
-  for (const Plan::Phase &phase : job.plan->phases)
-    if (phase.kind == Plan::Kind::Scalar)
-      if (const int32_t broken = phase.kernel(addresses.data(), 1))
-        refuse("group ", job.group, ": ", phase.requirements.at(broken - 1));
+std::byte *Backend::Arena::reserve(size_t wanted) {
+  if (wanted > bytes) {
+    memory = allocateZeros(wanted);
+    bytes = wanted;
+  }
+  return static_cast<std::byte *>(memory.get());
 }
 
-void Backend::prepare(std::span<const Job> jobs) {
-  size_t slots = 0;
+void Backend::prepare(const Work &next) {
+  work = &next;
+  waves.clear();
+  stints.clear();
   size_t buffers = 0;
-  bool staged = false;
-  for (const Job &job : jobs) {
-    slots += job.plan->scalarSlots;
-    buffers = std::max(buffers, job.plan->buffers.size());
-    staged |= !job.flat;
-  }
-  scalars.resize(slots);
-  workspaces.resize(threads > 0 ? threads : countAvailableCpus());
-  for (Workspace &workspace : workspaces) {
-    // The slack keeps two threads' tables off one cache line.
-    workspace.addresses.resize(buffers + 16);
-    workspace.tiles.resize(staged ? buffers * tileBytes : 0);
-  }
+  size_t segments = 0;
+  bool strided = false;
+  for (const auto *jobs : {&next.jobs, &next.closings})
+    for (const Job &job : *jobs) {
+      buffers = std::max(buffers, job.plan->buffers.size());
+      segments = std::max(segments, job.plan->segments.size());
+      strided |= !job.flat;
+    }
+  callers.resize(threads > 0 ? threads : countAvailableCpus());
+  for (Caller &caller : callers)
+    caller.reserve(buffers, strided);
+  for (const Pooling &pooling : next.poolings)
+    ranks.reserve(pooling.shares.size());
+
+  runFirstPhases();
+  size_t bytes = 0;
+  for (size_t segment = 0; segment < segments; ++segment)
+    bytes = std::max(bytes, planSegment(segment));
+  passing.reserve(bytes);
+}
+
+void Backend::runFirstPhases() {
+  // The phase is a pure function, and neighbours mostly share its inputs.
+  const auto repeats = [&](const Job &job) {
+    const Job *last = &job == work->jobs.data() ? nullptr : &job - 1;
+    return last && last->plan == job.plan && last->settings == job.settings &&
+           last->step == job.step && job.plan->isLocal() && !job.plan->hasFacts;
+  };
+  size_t bytes = 0;
+  for (const Job &job : work->jobs)
+    bytes += repeats(job) ? 0 : countRoom(job, /*lasting=*/true);
+  std::byte *free = lasting.reserve(bytes);
 
   const DefaultFloatModes modes;
-  entries.clear();
-  float *free = scalars.data();
-  for (const Job &job : jobs) {
-    // A scalar phase is a pure function, and neighbours mostly share its
-    // inputs.
-    if (!entries.empty()) {
-      const Job &last = *entries.back().job;
-      if (last.plan == job.plan && last.settings == job.settings &&
-          last.step == job.step) {
-        entries.push_back({&job, entries.back().scalars, 0, 0});
-        continue;
-      }
+  progress.clear();
+  for (const Job &job : work->jobs) {
+    if (repeats(job)) {
+      progress.push_back({&job, progress.back().lasting});
+      continue;
     }
-    entries.push_back({&job, free, 0, 0});
-    free += job.plan->scalarSlots;
-    runScalarPhases(entries.back());
+    progress.push_back({&job, free});
+    const Plan::Phase &phase = job.plan->phases.front();
+    if (const int32_t broken = callers.front().runOnce(job, {free}, phase))
+      refuse("group ", job.group, ": ", phase.requirements.at(broken - 1));
+    free += countRoom(job, /*lasting=*/true);
   }
-  assignTasks();
 }
 
-void Backend::assignTasks() {
+size_t Backend::planSegment(size_t segment) {
+  size_t most = 0;
+  size_t offset = 0;
+  int64_t elements = 0;
+  for (Progress &each : progress) {
+    const Job &job = *each.job;
+    if (job.elements == 0 || segment >= job.plan->segments.size())
+      continue;
+    // A weight that overlaps another waits for all that come before it.
+    if (job.exclusive ||
+        elements >= waveElementsPerThread * std::ssize(callers)) {
+      closeWave(segment);
+      offset = elements = 0;
+    }
+    const auto phases =
+        job.plan->segments[segment].phases.subspan(segment == 0 ? 1 : 0);
+    offset = addStints(each, phases, offset);
+    most = std::max(most, offset);
+    if (std::ranges::count_if(phases, &Plan::Phase::loops) > 1)
+      elements += job.elements;
+  }
+  closeWave(segment);
+  return most;
+}
+
+size_t Backend::addStints(Progress &each, std::span<const Plan::Phase> phases,
+                          size_t offset) {
+  const Job &job = *each.job;
+  const size_t partials =
+      offset + (job.plan->isLocal() ? 0 : countRoom(job, /*lasting=*/false));
+  size_t end = partials;
+  size_t turn = 0;
+  for (const Plan::Phase &phase : phases) {
+    const Chunks chunks(job, phase);
+    end = std::max(end, partials + countPartialRoom(job, phase, chunks));
+    if (turn > 0 && chunks.count == 1 && stints.back().chunks == 1) {
+      stints.back().phases = {stints.back().phases.data(), &phase + 1};
+      continue;
+    }
+    stints.push_back({&each,
+                      {&phase, 1},
+                      each.planned,
+                      chunks.count,
+                      turn++,
+                      offset,
+                      partials});
+    each.planned += chunks.count;
+  }
+  return end;
+}
+
+void Backend::closeWave(size_t segment) {
+  const size_t begin = waves.empty() ? 0 : waves.back().end;
+  const std::span<Stint> wave = std::span(stints).subspan(begin);
+  if (wave.empty())
+    return;
+  // While one job's phase ends, threads can go on with the next job's.
+  const auto getRank = [](const Stint &s) {
+    return std::pair(s.turn, s.progress);
+  };
+  if (std::ranges::any_of(wave, &Stint::turn))
+    std::ranges::sort(wave, {}, getRank);
   int64_t task = -1;
   int64_t cost = packCost;
-  for (Entry &entry : entries) {
-    const int64_t elements = entry.job->elements;
-    if (cost >= packCost || elements >= packCost) {
+  for (Stint &stint : wave) {
+    const int64_t own =
+        stint.chunks > 1 ? packCost : stint.progress->job->elements + callCost;
+    if (cost >= packCost || own >= packCost) {
       ++task;
       cost = 0;
     }
-    entry.firstTask = task;
-    task += std::max<int64_t>(elements - 1, 0) / chunkElements;
-    entry.lastTask = task;
-    cost += elements + callCost;
+    stint.firstTask = task;
+    task = stint.getLastTask();
+    cost += own;
   }
+  waves.push_back({segment, begin, stints.size()});
 }
 
 void Backend::run() noexcept {
-  // A weight that overlaps another waits for all that come before it.
-  auto begin = entries.begin();
-  while (begin != entries.end()) {
-    const auto end = std::find_if(begin + 1, entries.end(), [](const Entry &e) {
-      return e.job->exclusive;
-    });
-    runTogether({begin, end});
-    begin = end;
+  const DefaultFloatModes modes;
+  auto wave = waves.begin();
+  for (const Pooling &pooling : work->poolings) {
+    for (; wave != waves.end() && wave->segment <= pooling.segment; ++wave)
+      runWave(*wave);
+    cpu::pool(pooling, ranks);
   }
+  for (; wave != waves.end(); ++wave)
+    runWave(*wave);
+  for (const Job &job : work->closings)
+    callers.front().runOnce(job, {}, *job.plan->closing);
 }
 
-void Backend::runTogether(std::span<const Entry> together) noexcept {
-  batch = together;
-  nextTask = batch.front().firstTask;
-  nextWorkspace = 0;
-  const int64_t tasks = batch.back().lastTask - batch.front().firstTask + 1;
-  const auto wanted =
-      static_cast<int32_t>(std::min(tasks, std::ssize(workspaces)));
-  const auto task = [](void *self) { static_cast<Backend *>(self)->work(); };
+void Backend::runWave(const Wave &wave) noexcept {
+  batch = std::span(stints).subspan(wave.begin, wave.end - wave.begin);
+  nextTask = 0;
+  nextCaller = 0;
+  const auto wanted = static_cast<int32_t>(
+      std::min(batch.back().getLastTask() + 1, std::ssize(callers)));
+  const auto task = [](void *self) {
+    static_cast<Backend *>(self)->claimTasks();
+  };
   if (wanted == 1)
-    work();
+    claimTasks();
   else if (lent)
     lent(lentContext, task, this, wanted);
   else
     pool.run(task, this, wanted);
 }
 
-void Backend::work() noexcept {
-  const size_t seat = nextWorkspace++;
-  if (seat >= workspaces.size())
+void Backend::claimTasks() noexcept {
+  const size_t seat = nextCaller++;
+  if (seat >= callers.size())
     return;
-  Workspace &workspace = workspaces[seat];
   const DefaultFloatModes modes;
   auto cursor = batch.begin();
-  for (int64_t task = 0; (task = nextTask++) <= batch.back().lastTask;) {
+  for (int64_t task = 0; (task = nextTask++) <= batch.back().getLastTask();) {
     cursor = std::ranges::lower_bound(cursor, batch.end(), task, {},
-                                      &Entry::lastTask);
-    for (auto entry = cursor; entry != batch.end() && entry->firstTask <= task;
-         ++entry) {
-      const Job &job = *entry->job;
-      const int64_t begin = (task - entry->firstTask) * chunkElements;
-      const int64_t end = std::min(begin + chunkElements, job.elements);
-      const int64_t stride = job.flat ? chunkElements : tileElements;
-      for (int64_t first = begin; first < end; first += stride)
-        sweep(job, entry->scalars, first, std::min(stride, end - first),
-              workspace.addresses.data(), workspace.tiles.data());
-    }
+                                      &Stint::getLastTask);
+    for (auto stint = cursor; stint != batch.end() && stint->firstTask <= task;
+         ++stint)
+      runTask(*stint, task - stint->firstTask, callers[seat]);
   }
+}
+
+void Backend::runTask(const Stint &stint, int64_t chunk,
+                      Caller &caller) noexcept {
+  Progress &each = *stint.progress;
+  const Job &job = *each.job;
+  auto *base = static_cast<std::byte *>(passing.memory.get());
+  const Room room = {each.lasting, base + stint.passing, base + stint.partials};
+  waitUntil(each.released, stint.after);
+  for (const Plan::Phase &phase : stint.phases)
+    caller.runChunk(job, room, phase, Chunks(job, phase), chunk);
+  if (job.plan->isLocal())
+    return;
+
+  const int64_t end = stint.after + stint.chunks;
+  if (++std::atomic_ref(each.done) < end)
+    return;
+  const Plan::Phase &last = stint.phases.back();
+  caller.foldTotals(job, room, last, Chunks(job, last));
+  std::atomic_ref(each.released).store(end, std::memory_order_release);
 }
 
 } // namespace fusestep::runtime::cpu

@@ -1,62 +1,107 @@
-// Runs jobs on the CPU: a whole list of tensors in one parallel region.
+// Runs a step's work on the CPU's threads.
 
 #ifndef FUSESTEP_RUNTIME_CPU_BACKEND_H
 #define FUSESTEP_RUNTIME_CPU_BACKEND_H
 
-#include "runtime/core/Job.h"
+#include "runtime/cpu/Caller.h"
+#include "runtime/cpu/Memory.h"
 #include "runtime/cpu/ThreadPool.h"
 
 #include <atomic>
 
 namespace fusestep::runtime::cpu {
 
+/// Jobs go through a segment in waves, each of which is one parallel region. If
+/// the segment is one sweep, a wave is the whole list. If it has several, a
+/// wave is only as large as the threads need: later sweeps then find the
+/// tensors in the cache, and the next wave uses the same room.
+///
+/// Threads claim a wave's tasks in order. A task waits only for earlier ones of
+/// its own job, which are all under way, so any number of threads will do.
 class Backend {
 public:
   /// See fusestep_set_threads.
   void setThreads(int32_t count, fusestep_parallel lender, void *context);
 
-  /// Does all that can fail: runs the scalar phases, which check requirements,
-  /// and finds room to work in. The jobs must last until `run`.
-  void prepare(std::span<const Job> jobs);
+  /// Does all that can fail: runs each job's first phase, which checks
+  /// requirements, and finds room to work in. The work must last until `run`.
+  void prepare(const Work &work);
 
-  /// Runs the sweeps.
+  /// Runs the rest.
   void run() noexcept;
 
 private:
-  /// A job, and its place among the tasks that threads claim. A large tensor
-  /// has a task for each chunk; small ones share a task.
-  struct Entry {
+  struct Progress {
     const Job *job;
-    float *scalars;
-    int64_t firstTask;
-    int64_t lastTask;
+    std::byte *lasting;
+    // The job's chunks that have been given tasks, that have been run, and
+    // whose phases are complete. Threads share the last two.
+    int64_t planned = 0;
+    int64_t done = 0;
+    int64_t released = 0;
   };
 
-  /// What one thread needs to call a kernel.
-  struct Workspace {
-    std::vector<void *> addresses;
-    /// Contiguous stand-ins for tiles of strided tensors.
-    std::vector<std::byte> tiles;
+  /// One phase with a task for each chunk, or several phases of one chunk each.
+  /// Those of small tensors share a task.
+  struct Stint {
+    Progress *progress;
+    std::span<const Plan::Phase> phases;
+    /// The job's chunks that come before, and its own.
+    int64_t after;
+    int64_t chunks;
+    /// Its place among its job's stints in the wave.
+    size_t turn;
+    // Offsets into the passing room.
+    size_t passing;
+    size_t partials;
+    int64_t firstTask = 0;
+
+    [[nodiscard]] int64_t getLastTask() const { return firstTask + chunks - 1; }
   };
 
-  void runScalarPhases(const Entry &entry);
-  void assignTasks();
-  void runTogether(std::span<const Entry> entries) noexcept;
-  void work() noexcept;
+  struct Wave {
+    size_t segment;
+    size_t begin, end;
+  };
+
+  /// Memory that only grows, and is not cleared.
+  struct Arena {
+    std::byte *reserve(size_t wanted);
+
+    Memory memory;
+    size_t bytes = 0;
+  };
+
+  void runFirstPhases();
+  /// Returns the passing room that it needs.
+  size_t planSegment(size_t segment);
+  /// Returns where the job's passing room, from `offset`, ends.
+  size_t addStints(Progress &job, std::span<const Plan::Phase> phases,
+                   size_t offset);
+  void closeWave(size_t segment);
+
+  void runWave(const Wave &wave) noexcept;
+  void claimTasks() noexcept;
+  void runTask(const Stint &stint, int64_t chunk, Caller &caller) noexcept;
 
   int32_t threads = 0;
   fusestep_parallel lent = nullptr;
   void *lentContext = nullptr;
   ThreadPool pool;
+  std::vector<Caller> callers;
 
-  std::vector<Entry> entries;
-  std::vector<float> scalars;
-  std::vector<Workspace> workspaces;
+  const Work *work = nullptr;
+  std::vector<Progress> progress;
+  std::vector<Stint> stints;
+  std::vector<Wave> waves;
+  Arena lasting;
+  Arena passing;
+  std::vector<std::pair<double, double>> ranks;
 
   /// The parallel region under way.
-  std::span<const Entry> batch;
+  std::span<const Stint> batch;
   std::atomic<int64_t> nextTask;
-  std::atomic<size_t> nextWorkspace;
+  std::atomic<size_t> nextCaller;
 };
 
 } // namespace fusestep::runtime::cpu

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstring>
+#include <utility>
 
 namespace fusestep::runtime::cpu {
 namespace {
@@ -43,18 +44,26 @@ void forEachRun(const Tensor &tensor, int64_t first, int64_t count,
     visit(Run<std::byte>{tensor.data + (first * size), size}, 0, count);
     return;
   }
+  // The index of the next element, which moves on like an odometer.
+  const size_t last = tensor.shape.size() - 1;
+  std::array<int64_t, maxRank> index; // NOLINT(*-member-init)
+  int64_t offset = 0;
+  for (size_t axis = last + 1; axis-- > 0; first /= tensor.shape[axis]) {
+    index[axis] = first % tensor.shape[axis];
+    offset += index[axis] * tensor.strides[axis];
+  }
   for (int64_t done = 0, length = 0; done < count; done += length) {
-    int64_t offset = 0;
-    int64_t rest = first + done;
-    length = std::min(count - done,
-                      tensor.shape.back() - (rest % tensor.shape.back()));
-    for (size_t axis = tensor.shape.size(); axis-- > 0;) {
-      offset += rest % tensor.shape[axis] * tensor.strides[axis];
-      rest /= tensor.shape[axis];
-    }
+    length = std::min(count - done, tensor.shape[last] - index[last]);
     visit(Run<std::byte>{tensor.data + (offset * size),
-                         tensor.strides.back() * size},
+                         tensor.strides[last] * size},
           done, length);
+    offset -= std::exchange(index[last], 0) * tensor.strides[last];
+    for (size_t axis = last; axis-- > 0;) {
+      offset += tensor.strides[axis];
+      if (++index[axis] < tensor.shape[axis])
+        break;
+      offset -= std::exchange(index[axis], 0) * tensor.strides[axis];
+    }
   }
 }
 

@@ -39,29 +39,20 @@ void Backend::upload(void *to, const void *from, size_t bytes) {
   gpu.driver.streamSynchronize(stream);
 }
 
-void Backend::forgetJobs() {
-  launched.clear();
-  offloaded.clear();
-}
-
-void Backend::addJob(const Job &job) {
-  (job.plan->image ? launched : offloaded).push_back(job);
-}
-
 void Backend::prepare(bool worksOnHost) {
   if (worksOnHost && !(launched.empty() && offloaded.empty()))
     refuseCapture("some or all of the step runs on the host");
   if (!offloaded.empty() && !offloader)
     offloader.emplace(gpu);
   if (!launched.empty())
-    launcher.prepare(launched, stream);
+    launcher.prepare(launched.jobs, stream);
 }
 
 void Backend::run(cpu::Backend &host) {
   if (!launched.empty())
     launcher.run(stream);
   if (!offloaded.empty())
-    offloader->run(offloaded, stream, host);
+    offloader->run(offloaded.jobs, stream, host);
 }
 
 } // namespace fusestep::runtime::cuda

@@ -22,14 +22,14 @@ public:
   void upload(void *to, const void *from, size_t bytes);
   void clear(void *memory, size_t bytes);
 
-  void forgetJobs();
-  void addJob(const Job &job);
   /// Does all that can be refused. A replay would leave out any work that the
   /// step does on the host.
   void prepare(bool worksOnHost);
   void run(cpu::Backend &host);
 
   Stream stream = nullptr;
+  Work launched;
+  Work offloaded;
 
 private:
   void refuseCapture(const char *reason) const;
@@ -37,8 +37,6 @@ private:
   Gpu &gpu;
   Launcher launcher;
   std::optional<Offloader> offloader;
-  std::vector<Job> launched;
-  std::vector<Job> offloaded;
 };
 
 } // namespace fusestep::runtime::cuda

@@ -58,6 +58,7 @@ void Offloader::Tile::add(const Job &job, int64_t first, int64_t count) {
   Job &piece = pieces.emplace_back(job);
   piece.tensors = list;
   piece.elements = count;
+  piece.origin = first;
 }
 
 void Offloader::fetch(Tile &tile) {
@@ -105,7 +106,9 @@ void Offloader::run(std::span<const Job> jobs, Stream stream,
   for (size_t turn = 0; !tiles[turn].pieces.empty(); turn ^= 1) {
     fetch(tiles[turn ^ 1]);
     gpu.driver.eventSynchronize(tiles[turn].fetched.get());
-    host.prepare(tiles[turn].pieces);
+    Work work;
+    work.jobs = tiles[turn].pieces;
+    host.prepare(work);
     host.run();
     send(tiles[turn]);
   }

@@ -111,7 +111,7 @@ void Table::layOut(Batch &batch) {
       if (plan.buffers[i].role == Plan::Role::Hypers)
         link(at, addHypers(*job->settings));
       else if (plan.buffers[i].role == Plan::Role::Scalars)
-        link(at, reserve((plan.scalarSlots + 1) / 2));
+        link(at, reserve((plan.buffers[i].slots + 1) / 2));
       else
         words[at] = toWord(job->tensors[i] ? job->tensors[i]->data
                                            : static_cast<void *>(job->counter));

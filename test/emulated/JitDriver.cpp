@@ -52,7 +52,7 @@ std::string train(const fusestep::Rule &rule, fusestep_dtype dtype,
 
   std::string bytes(reinterpret_cast<const char *>(weight.data()),
                     2 * weight.size());
-  for (const auto &[name, tensor, paged] : optimizer.stateLayout(0))
+  for (const auto &[name, tensor, paged, perElement] : optimizer.stateLayout(0))
     bytes.append(static_cast<const char *>(tensor.data),
                  (tensor.rank == 0 ? 1 : tensor.shape[0]) *
                      elementBytes.at(tensor.dtype));

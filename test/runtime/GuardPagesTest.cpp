@@ -55,7 +55,8 @@ TEST_P(GuardPages, AreNeverTouched) {
         guard("grad", plain.grads[0], /*writable=*/false);
         guard("copy", copy);
         guard("param", plain.weights[0]);
-        for (const auto &[name, tensor, paged] : plain.optimizer.stateLayout(0))
+        for (const auto &[name, tensor, paged, perElement] :
+             plain.optimizer.stateLayout(0))
           guard(name, Buffer(tensor.dtype, getShape(tensor)));
 
         for (int step = 0; step < 2; ++step) {

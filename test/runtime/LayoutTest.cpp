@@ -79,7 +79,8 @@ TEST_P(Strides, OfAnyOneBufferOrOfAllChangeNoBit) {
   plain.optimizer.bind(0, "copy", plainCopy.view());
   run(plain);
   std::vector<std::string> names = {"param", "grad", "copy"};
-  for (const auto &[name, tensor, paged] : plain.optimizer.stateLayout(0))
+  for (const auto &[name, tensor, paged, perElement] :
+       plain.optimizer.stateLayout(0))
     if (getShape(tensor) == getStridedShape())
       names.emplace_back(name);
 

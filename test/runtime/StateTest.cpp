@@ -9,7 +9,8 @@ using Layout = std::vector<std::tuple<std::string, fusestep_dtype, Shape>>;
 
 Layout getLayout(Optimizer &optimizer, size_t param) {
   Layout layout;
-  for (const auto &[name, tensor, paged] : optimizer.stateLayout(param))
+  for (const auto &[name, tensor, paged, perElement] :
+       optimizer.stateLayout(param))
     layout.emplace_back(name, tensor.dtype, getShape(tensor));
   return layout;
 }
@@ -106,7 +107,8 @@ TEST_P(Ownership, BindingTheRuntimesOwnMemoryKeepsIt) {
   Model bound(GetParam(), {{525}});
   Model plain(GetParam(), {{525}});
   bound.train(2);
-  for (const auto &[name, tensor, paged] : bound.optimizer.stateLayout(0))
+  for (const auto &[name, tensor, paged, perElement] :
+       bound.optimizer.stateLayout(0))
     check(fusestep_bind(bound.optimizer.get(), 0, name, &tensor));
   bound.train(2);
   plain.train(4);

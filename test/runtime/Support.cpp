@@ -152,7 +152,8 @@ void Model::train(int steps) {
 }
 
 void Model::ownState(size_t param) {
-  for (const auto &[name, tensor, paged] : optimizer.stateLayout(param))
+  for (const auto &[name, tensor, paged, perElement] :
+       optimizer.stateLayout(param))
     optimizer.bind(param, name,
                    states.emplace_back(tensor.dtype, getShape(tensor)).view());
 }

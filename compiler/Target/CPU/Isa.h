@@ -35,6 +35,10 @@ inline constexpr auto isas = std::to_array<Isa>({
 });
 
 /// Null for an unknown name.
+inline int knob(const char *n, int d) {
+  const char *v = getenv(n);
+  return v ? atoi(v) : d;
+}
 inline const Isa *findIsa(llvm::StringRef name) {
   for (const Isa &isa : isas)
     if (isa.name == name)

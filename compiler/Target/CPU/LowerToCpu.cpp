@@ -2,13 +2,12 @@
 // of the runtime's ABI.
 
 #include "compiler/Passes.h"
+#include "compiler/Target/CPU/Grid.h"
 #include "compiler/Target/CPU/Stages.h"
 #include "compiler/Target/CPU/VectorBuilder.h"
 #include "dialect/IR/Extents.h"
 
 #include "mlir/IR/IRMapping.h"
-
-#include <cmath>
 
 using namespace mlir;
 using namespace fusestep::optim;
@@ -22,128 +21,240 @@ namespace cpu {
 namespace {
 
 constexpr int64_t cacheLineBytes = 64;
+/// The items in a tile, where no block decides that.
+constexpr int64_t tileItems = 512;
 
-bool holdsOnlyBFloat(PlanOp plan) {
-  return llvm::all_of(plan.getOps<BufferOp>(), [](BufferOp buffer) {
-    return isUniform(buffer.getExtent()) || buffer.getStoredType().isBF16();
-  });
+/// The buffers that a phase touches and that are not uniform.
+SmallVector<BufferOp> findVarying(PhaseOp phase) {
+  return llvm::filter_to_vector(
+      phase.getParentOp().getOps<BufferOp>(), [&](BufferOp buffer) {
+        return !isUniform(buffer.getExtent()) &&
+               llvm::any_of(buffer->getUsers(), [&](Operation *user) {
+                 return user->getParentOp() == phase;
+               });
+      });
 }
 
 class KernelEmitter {
 public:
   KernelEmitter(PhaseOp phase, const Isa &isa)
       : phase(phase), plan(phase.getParentOp()), isa(isa), stages(phase),
-        b(phase.getLoc(), plan), scalars(b, isa, 1) {}
+        varying(findVarying(phase)), b(phase.getLoc(), plan),
+        scalars(b, isa, 1) {}
 
   void emit() {
-    const Type pointer = b.getType<LLVM::LLVMPointerType>();
     auto kernel = func::FuncOp::create(
         b, phase.getKernelName(),
         b.getFunctionType({pointer, b.getI64Type()}, b.getI32Type()));
     b.setInsertionPointToStart(kernel.addEntryBlock());
-    const Value count = kernel.getArgument(1);
-
-    for (auto [position, buffer] : llvm::enumerate(plan.getOps<BufferOp>()))
-      bases[buffer] = LLVM::LoadOp::create(
+    int64_t position = 0;
+    const auto readAddress = [&]() -> Value {
+      return LLVM::LoadOp::create(
           b, pointer,
-          scalars.address(kernel.getArgument(0), pointer, index(position)));
-    const auto block = static_cast<int64_t>(plan.getBlock().value_or(0));
+          scalars.address(kernel.getArgument(0), pointer, b.index(position++)));
+    };
+    for (BufferOp buffer : plan.getOps<BufferOp>())
+      bases[buffer] = readAddress();
     for (const Value value : stages.carried)
-      bases[value] = LLVM::AllocaOp::create(b, pointer, getCarriedType(value),
-                                            index(block), cacheLineBytes);
+      bases[value] = allocate(getCarriedType(value), stages.block);
 
     status = arith::ConstantIntOp::create(b, 0, 32);
     for (Operation *op : stages.uniform)
       emitScalar(op, {});
     if (!stages.stages.empty()) {
-      if (block == 0)
-        emitLoops(stages.stages.front(), index(0), count);
-      else
-        emitBlocks(block, count);
+      place = readAddress();
+      emitItems(kernel.getArgument(1));
     }
     func::ReturnOp::create(b, status);
   }
 
 private:
-  Value index(int64_t value) {
-    return arith::ConstantIntOp::create(b, value, 64);
+  /// Items that one pass through the stages covers.
+  struct Stretch {
+    /// From the start of the call.
+    Value start;
+    Value length;
+    /// The buffers of rows and columns that are vectors here, each at `start`.
+    DenseMap<Value, Value> vectors = DenseMap<Value, Value>();
+    /// Those of which it needs only one value, each at that value.
+    DenseMap<Value, Value> shared = DenseMap<Value, Value>();
+    /// The vectors are tiles, which take values where totals combine them.
+    bool tiled = false;
+  };
+
+  Value allocate(Type type, int64_t count) {
+    return LLVM::AllocaOp::create(b, pointer, type, b.index(count),
+                                  cacheLineBytes);
   }
-  Value index(size_t value) { return index(static_cast<int64_t>(value)); }
-  Value index(int value) { return index(int64_t{value}); }
+
+  /// A member of the call's fusestep_place.
+  Value readPlace(int64_t member) {
+    const Type i64 = b.getI64Type();
+    return LLVM::LoadOp::create(b, i64,
+                                scalars.address(place, i64, b.index(member)));
+  }
 
   /// Truths are carried as i32, which any vector unit can store.
   Type getCarriedType(Value value) {
     return value.getType().isInteger(1) ? b.getI32Type() : value.getType();
   }
 
-  /// Builds `for (i = begin; i < end; i += step)`, threading `initial` through.
-  SmallVector<Value>
-  loop(Value begin, Value end, int64_t step, ValueRange initial,
-       function_ref<SmallVector<Value>(Value, ValueRange)> body) {
-    auto op =
-        scf::ForOp::create(b, begin, end, index(step), initial,
-                           [](OpBuilder &, Location, Value, ValueRange) {});
-    const OpBuilder::InsertionGuard guard(b);
-    b.setInsertionPointToStart(op.getBody());
-    scf::YieldOp::create(b, body(op.getInductionVar(), op.getRegionIterArgs()));
-    return op.getResults();
+  /// The items whose bits fill a byte, in a phase that has such.
+  [[nodiscard]] unsigned getGranule() const {
+    const auto isPacked = [](BufferOp x) { return x.getStoredBits() == 1; };
+    return llvm::any_of(varying, isPacked) ? 8 : 1;
   }
 
-  void emitBlocks(int64_t block, Value count) {
-    loop(index(0), count, block, {}, [&](Value start, ValueRange) {
-      const Value left = arith::SubIOp::create(b, count, start);
-      const Value length = arith::MinSIOp::create(b, left, index(block));
-      const Value number = arith::DivUIOp::create(b, start, index(block));
-      for (const Stage &stage : stages.stages) {
-        for (Operation *op : stage.once)
-          emitScalar(op, number);
-        if (!stage.loop.empty() || !stage.reductions.empty())
-          emitLoops(stage, start, length);
-      }
-      return SmallVector<Value>();
-    });
+  SmallVector<Grid::Line> findLines(int64_t tile) {
+    SmallVector<Grid::Line> lines;
+    for (BufferOp buffer : varying) {
+      const Extent extent = getGridExtent(phase, buffer);
+      if (extent != Extent::Row && extent != Extent::Column)
+        continue;
+      lines.push_back({buffer, extent == Extent::Row, std::nullopt,
+                       bases[buffer],
+                       allocate(b.getF32Type(), tile + Grid::slack)});
+      for (AccumulateOp accumulate : phase.getOps<AccumulateOp>())
+        if (accumulate.getBufferOp() == buffer)
+          lines.back().kind = accumulate.getKind();
+    }
+    return lines;
   }
 
-  /// Runs a stage over `length` elements from `start`: interleaved registers
-  /// while they are full, and then one masked register at a time.
-  void emitLoops(const Stage &stage, Value start, Value length) {
-    VectorBuilder native(b, isa, isa.lanes);
-    SmallVector<Value> partials;
+  void emitItems(Value count) {
+    if (!phase.getOps<PositionOp>().empty())
+      firstItem = readPlace(0);
+    const int64_t tile = stages.block != 0 ? stages.block : tileItems;
+    const auto forEachTile = [&](function_ref<void(Value, Value)> body) {
+      b.loop(b.index(0), count, tile, [&](Value start) {
+        const Value left = b.subtract(count, start);
+        body(start, arith::MinSIOp::create(b, left, b.index(tile)));
+      });
+    };
+    SmallVector<Grid::Line> lines = findLines(tile);
+    if (lines.empty()) {
+      if (stages.block == 0)
+        emitStages({b.index(0), count});
+      else
+        forEachTile(
+            [&](Value start, Value length) { emitStages({start, length}); });
+      return;
+    }
+
+    const Values members = {readPlace(0), readPlace(1), readPlace(2)};
+    Grid grid(b, isa, members[0], members[1], members[2]);
+    grid.lines = std::move(lines);
+    const auto byTiles = [&] {
+      forEachTile([&](Value start, Value length) {
+        Stretch stretch = {.start = start, .length = length, .tiled = true};
+        for (const Grid::Line &line : grid.lines)
+          stretch.vectors[line.buffer] = line.tile;
+        grid.spread(start, length);
+        emitStages(stretch);
+        grid.collect(start, length);
+      });
+    };
+    const auto byRows = [&] {
+      grid.forEachRun(b.index(0), count, [&](const Grid::Run &run) {
+        Stretch stretch = {run.offset, run.length};
+        for (const Grid::Line &line : grid.lines)
+          (line.perRow ? stretch.shared : stretch.vectors)[line.buffer] =
+              grid.locate(line, run);
+        emitStages(stretch);
+      });
+    };
+    if (stages.block != 0)
+      byTiles();
+    else
+      b.branch(grid.hasLongRows(getGranule()), byRows, byTiles);
+  }
+
+  void emitStages(const Stretch &stretch) {
+    for (LoadOp load : phase.getOps<LoadOp>())
+      if (const Value address = stretch.shared.lookup(load.getBuffer()))
+        values.map(load.getValue(), scalars.load(address, b.getF32Type()));
+    const Value number =
+        stages.block == 0
+            ? Value()
+            : arith::DivUIOp::create(b, stretch.start, b.index(stages.block));
+    for (const Stage &stage : stages.stages) {
+      for (Operation *op : stage.once)
+        emitScalar(op, number);
+      if (!stage.loop.empty() || !stage.reductions.empty())
+        emitLoops(stage, stretch);
+    }
+  }
+
+  /// What a loop combines in a register.
+  struct Partial {
+    Operation *op;
+    Reduction kind;
+  };
+
+  static SmallVector<Partial> findPartials(const Stage &stage,
+                                           const Stretch &stretch) {
+    SmallVector<Partial> partials;
     for (ReduceOp reduce : stage.reductions)
-      partials.push_back(getIdentity(native, reduce.getKind()));
+      partials.push_back({reduce, reduce.getKind()});
+    for (Operation *op : stage.loop)
+      if (auto accumulate = dyn_cast<AccumulateOp>(op);
+          accumulate && !stretch.vectors.contains(accumulate.getBuffer()))
+        partials.push_back({op, accumulate.getKind()});
+    return partials;
+  }
+
+  /// Runs a stage over a stretch: interleaved registers while they are full,
+  /// and then one masked register at a time.
+  void emitLoops(const Stage &stage, const Stretch &stretch) {
+    VectorBuilder native(b, isa, isa.lanes);
+    const SmallVector<Partial> partials = findPartials(stage, stretch);
+    Values sums = llvm::map_to_vector(partials, [&](const Partial &partial) {
+      return native.constant(b.getIdentity(partial.kind));
+    });
 
     const unsigned width = isa.lanes * isa.interleave;
-    const Value whole =
-        arith::AndIOp::create(b, length, index(-int64_t{width}));
-    partials =
-        loop(index(0), whole, width, partials, [&](Value i, ValueRange in) {
-          emitPrefetches(stage, arith::AddIOp::create(b, start, i), width);
-          VectorBuilder vectors(b, isa, width);
-          if (holdsOnlyBFloat(plan))
-            vectors.assumeOnlyBFloat();
-          return emitTrip(stage, vectors, start, i, in);
-        });
-    partials =
-        loop(whole, length, isa.lanes, partials, [&](Value i, ValueRange in) {
-          VectorBuilder vectors(b, isa, isa.lanes,
-                                maskFirst(arith::SubIOp::create(b, length, i)));
-          return emitTrip(stage, vectors, start, i, in);
+    const Value whole = b.roundDown(stretch.length, width);
+    sums = b.loop(b.index(0), whole, width, sums, [&](Value i, ValueRange in) {
+      emitPrefetches(stage, b.add(stretch.start, i), width);
+      VectorBuilder vectors(b, isa, width);
+      if (llvm::all_of(varying,
+                       [](BufferOp x) { return x.getStoredType().isBF16(); }))
+        vectors.assumeOnlyBFloat();
+      return emitTrip(stage, stretch, vectors, i, in);
+    });
+    const unsigned tail = std::max(isa.lanes, getGranule());
+    sums =
+        b.loop(whole, stretch.length, tail, sums, [&](Value i, ValueRange in) {
+          const Value mask = VectorBuilder(b, isa, tail)
+                                 .maskFirst(b.subtract(stretch.length, i));
+          VectorBuilder vectors(b, isa, tail, mask);
+          return emitTrip(stage, stretch, vectors, i, in);
         });
 
-    for (auto [reduce, partial] : llvm::zip_equal(stage.reductions, partials))
-      values.map(reduce->getResult(0),
-                 finish(ReduceOp(reduce).getKind(), partial));
+    for (auto [partial, sum] : llvm::zip_equal(partials, sums))
+      deliver(partial, b.finish(partial.kind, sum), stretch);
   }
 
-  Value maskFirst(Value count) {
-    VectorBuilder native(b, isa, isa.lanes);
-    const auto lanes =
-        llvm::to_vector(llvm::seq(static_cast<int32_t>(isa.lanes)));
-    const Value numbers =
-        arith::ConstantOp::create(b, b.getI32VectorAttr(lanes));
-    const Value limit = arith::TruncIOp::create(b, b.getI32Type(), count);
-    return arith::CmpIOp::create(b, arith::CmpIPredicate::slt, numbers,
-                                 native.broadcast(limit));
+  void deliver(const Partial &partial, Value result, const Stretch &stretch) {
+    auto accumulate = dyn_cast<AccumulateOp>(partial.op);
+    if (!accumulate) {
+      values.map(partial.op->getResult(0), result);
+      return;
+    }
+    const Value buffer = accumulate.getBuffer();
+    const Type type = accumulate.getBufferOp().getStoredType();
+    if (!type.isF32())
+      result = arith::ExtFOp::create(b, type, result);
+    addInto(stretch.shared.lookup_or(buffer, bases[buffer]), scalars,
+            accumulate, result);
+  }
+
+  void addInto(Value address, VectorBuilder &vectors, AccumulateOp accumulate,
+               Value next) {
+    const Type type = accumulate.getBufferOp().getStoredType();
+    vectors.store(
+        b.combine(accumulate.getKind(), vectors.load(address, type), next),
+        address, type);
   }
 
   void emitPrefetches(const Stage &stage, Value position, int64_t width) {
@@ -152,26 +263,26 @@ private:
         llvm::to_vector(llvm::make_pointer_range(llvm::make_filter_range(
             stages.stages, [](const Stage &s) { return !s.loop.empty(); })));
     size_t turn = 0;
-    for (BufferOp buffer : plan.getOps<BufferOp>()) {
-      if (buffer.getExtent() != Extent::Element || buffer->use_empty() ||
-          loops[turn++ % loops.size()] != &stage)
+    for (BufferOp buffer : varying) {
+      if (buffer.getExtent() != Extent::Element ||
+          buffer.getStoredBits() == 1 || loops[turn++ % loops.size()] != &stage)
         continue;
-      const int64_t perLine = cacheLineBytes / buffer.getStoredBytes();
+      const int64_t perLine = 8 * cacheLineBytes / buffer.getStoredBits();
       for (int64_t offset = 0; offset < width; offset += perLine) {
-        const Value ahead = arith::AddIOp::create(
-            b, position, index(isa.prefetchElements + offset));
+        const Value ahead =
+            b.add(position, b.index(isa.prefetchElements + offset));
         LLVM::Prefetch::create(
             b, scalars.address(bases[buffer], buffer.getStoredType(), ahead),
-            /*rw=*/0, /*hint=*/3, /*cache=*/1);
+            /*rw=*/0, /*hint=*/knob("FH", 3), /*cache=*/1);
       }
     }
   }
 
-  /// One trip of a stage's loop, at `offset` within the block at `start`.
-  /// Returns the new partial results of its reductions.
-  SmallVector<Value> emitTrip(const Stage &stage, VectorBuilder &vectors,
-                              Value start, Value offset, ValueRange partials) {
-    const Value position = arith::AddIOp::create(b, start, offset);
+  /// One trip of a stage's loop, at `offset` within the stretch. Returns the
+  /// new values of its partials.
+  Values emitTrip(const Stage &stage, const Stretch &stretch,
+                  VectorBuilder &vectors, Value offset, ValueRange sums) {
+    const Value position = b.add(stretch.start, offset);
     DenseMap<Value, Value> local;
     const auto get = [&](Value value) {
       if (!local.contains(value))
@@ -180,21 +291,58 @@ private:
                            : vectors.broadcast(values.lookup(value));
       return local[value];
     };
-    for (Operation *op : stage.loop)
-      if (const Value result = emitOp(op, vectors, position, get)) {
-        local[op->getResult(0)] = result;
-        if (stages.carried.contains(op->getResult(0)))
-          storeCarried(vectors, op->getResult(0), result, offset);
-      }
+    for (Operation *op : stage.loop) {
+      const Value result =
+          touchesLine(op, stretch)
+              ? emitLineAccess(op, stretch, vectors, offset, get)
+              : emitOp(op, vectors, position, get);
+      if (!result)
+        continue;
+      local[op->getResult(0)] = result;
+      if (stages.carried.contains(op->getResult(0)))
+        storeCarried(vectors, op->getResult(0), result, offset);
+    }
 
-    SmallVector<Value> results(partials);
-    for (auto [op, partial] : llvm::zip_equal(stage.reductions, results)) {
-      ReduceOp reduce = op;
-      for (const Value part : vectors.split(get(reduce.getInput())))
-        partial =
-            vectors.orElse(combine(reduce.getKind(), partial, part), partial);
+    Values results(sums);
+    for (auto [partial, sum] :
+         llvm::zip_equal(findPartials(stage, stretch), results)) {
+      const Value next = vectors.orElse(get(partial.op->getOperand(0)),
+                                        b.getIdentity(partial.kind));
+      Values parts = vectors.split(next);
+      // Adding the registers up first keeps the chain between trips short.
+      for (; partial.kind == Reduction::Sum && parts.size() > 1;
+           parts.pop_back())
+        parts.front() = b.combine(partial.kind, parts.front(), parts.back());
+      for (const Value part : parts)
+        sum = b.combine(partial.kind, sum, part);
     }
     return results;
+  }
+
+  static bool touchesLine(Operation *op, const Stretch &stretch) {
+    auto load = dyn_cast<LoadOp>(op);
+    return llvm::isa<AccumulateOp>(op) ||
+           (load && (stretch.vectors.contains(load.getBuffer()) ||
+                     stretch.shared.contains(load.getBuffer())));
+  }
+
+  /// Does nothing where the whole stretch shares the buffer's value.
+  Value emitLineAccess(Operation *op, const Stretch &stretch,
+                       VectorBuilder &vectors, Value offset,
+                       function_ref<Value(Value)> get) {
+    const Value base = stretch.vectors.lookup(op->getOperands().back());
+    if (!base)
+      return {};
+    const Type f32 = b.getF32Type();
+    const Value address = vectors.address(base, f32, offset);
+    auto accumulate = dyn_cast<AccumulateOp>(op);
+    if (!accumulate)
+      return vectors.load(address, f32);
+    if (stretch.tiled)
+      vectors.store(get(accumulate.getInput()), address, f32);
+    else
+      addInto(address, vectors, accumulate, get(accumulate.getInput()));
+    return {};
   }
 
   Value loadCarried(VectorBuilder &vectors, Value value, Value offset) {
@@ -212,37 +360,6 @@ private:
     if (type != value.getType())
       lanes = arith::ExtSIOp::create(b, vectors.widen(type), lanes);
     vectors.store(lanes, vectors.address(bases[value], type, offset), type);
-  }
-
-  Value getIdentity(VectorBuilder &vectors, Reduction kind) {
-    float identity = 0;
-    if (kind != Reduction::Sum)
-      identity = kind == Reduction::Max ? -HUGE_VALF : HUGE_VALF;
-    return vectors.constant(b.getF32FloatAttr(identity));
-  }
-
-  Value combine(Reduction kind, Value partial, Value next) {
-    if (kind == Reduction::Sum)
-      return arith::AddFOp::create(b, partial, next);
-    const Value better = arith::CmpFOp::create(b,
-                                               kind == Reduction::Max
-                                                   ? arith::CmpFPredicate::OGT
-                                                   : arith::CmpFPredicate::OLT,
-                                               next, partial);
-    return arith::SelectOp::create(b, better, next, partial);
-  }
-
-  /// Folds a register in halves, down to its first lane.
-  Value finish(Reduction kind, Value partial) {
-    const int64_t lanes = isa.lanes;
-    for (int64_t half = lanes / 2; half > 0; half /= 2) {
-      const auto swapped = llvm::map_to_vector(
-          llvm::seq(lanes), [&](int64_t lane) { return lane ^ half; });
-      partial =
-          combine(kind, partial,
-                  vector::ShuffleOp::create(b, partial, partial, swapped));
-    }
-    return vector::ExtractOp::create(b, partial, 0);
   }
 
   /// Emits an operation that runs once for the call, or for block `number`.
@@ -265,7 +382,8 @@ private:
     b.setLoc(op->getLoc());
     const auto locate = [&](auto access) {
       const Type stored = access.getBufferOp().getStoredType();
-      const Value at = position ? position : index(size_t{access.getSlot()});
+      const Value at =
+          position ? position : b.index(static_cast<int64_t>(access.getSlot()));
       return std::pair(vectors.address(bases[access.getBuffer()], stored, at),
                        stored);
     };
@@ -278,6 +396,8 @@ private:
       vectors.store(get(store.getValue()), address, stored);
       return {};
     }
+    if (llvm::isa<PositionOp>(op))
+      return vectors.count(b.add(firstItem, position));
     if (auto lookup = dyn_cast<LookupOp>(op))
       return vectors.lookup(get(lookup.getIndex()), lookup.getTable(),
                             lookup.getType());
@@ -295,8 +415,12 @@ private:
   PlanOp plan;
   const Isa &isa;
   const Stages stages;
-  ImplicitLocOpBuilder b;
+  const SmallVector<BufferOp> varying;
+  LoopBuilder b;
+  const Type pointer = b.getType<LLVM::LLVMPointerType>();
   VectorBuilder scalars;
+  /// The address of the call's fusestep_place, and its first member.
+  Value place, firstItem;
   /// The address of each buffer and of each carried value.
   DenseMap<Value, Value> bases;
   /// The scalar that stands for each uniform or per-block value.
@@ -326,8 +450,9 @@ struct LowerToCpuPass : impl::LowerToCpuPassBase<LowerToCpuPass> {
         plan.emitError("run -optim-schedule first");
         return signalPassFailure();
       }
-      for (const PhaseOp phase : plan.getOps<PhaseOp>())
-        cpu::KernelEmitter(phase, *target).emit();
+      for (PhaseOp phase : plan.getOps<PhaseOp>())
+        if (phase.getKind() != PhaseKind::Pool)
+          cpu::KernelEmitter(phase, *target).emit();
       plan.erase();
     }
   }

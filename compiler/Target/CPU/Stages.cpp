@@ -8,7 +8,6 @@ using namespace fusestep::optim;
 namespace fusestep::cpu {
 namespace {
 
-using Extents = DenseMap<Operation *, Extent>;
 using Round = SmallVector<Operation *>;
 
 auto getElementOperands(Operation *op, const Extents &extents) {
@@ -27,8 +26,8 @@ SmallVector<Round> findRounds(ArrayRef<Operation *> ops,
     unsigned &round = rounds[op];
     for (const Value operand : op->getOperands())
       round = std::max(round, ready.lookup(operand));
-    auto store = dyn_cast<StoreOp>(op);
-    ready[store ? Value(store.getBuffer()) : op->getResult(0)] =
+    ready[isa<StoreOp, AccumulateOp>(op) ? op->getOperands().back()
+                                         : op->getResult(0)] =
         round + (isa<ReduceOp>(op) ? 1 : 0);
   }
 
@@ -78,7 +77,9 @@ DenseMap<Operation *, Value> findSources(const Round &round, bool first,
 } // namespace
 
 Stages::Stages(PhaseOp phase) {
-  const Extents extents = inferExtents(*phase.getBody());
+  const Extents extents = inferKernelExtents(phase);
+  if (llvm::is_contained(llvm::make_second_range(extents), Extent::Block))
+    block = static_cast<int64_t>(phase.getParentOp().getBlock().value_or(0));
   SmallVector<Operation *> varying;
   for (Operation &op : *phase.getBody())
     (isUniform(extents.at(&op)) ? uniform : varying).push_back(&op);
@@ -89,7 +90,7 @@ Stages::Stages(PhaseOp phase) {
     const auto sources = findSources(round, begin == 0, extents);
     // Each source that meets a table has a loop, and all else shares the last.
     DenseMap<Value, size_t> own;
-    if (phase.getParentOp().getBlock())
+    if (block != 0)
       for (Operation *op : round)
         if (isa<LookupOp>(op) && extents.at(op) == Extent::Element &&
             sources.at(op))

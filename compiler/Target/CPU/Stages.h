@@ -1,4 +1,4 @@
-// Arranges a sweep as a series of loops over one block.
+// Arranges a phase as a series of loops over one block.
 
 #ifndef FUSESTEP_COMPILER_TARGET_CPU_STAGES_H
 #define FUSESTEP_COMPILER_TARGET_CPU_STAGES_H
@@ -24,6 +24,8 @@ struct Stage {
 struct Stages {
   explicit Stages(optim::PhaseOp phase);
 
+  /// Zero in a phase that computes nothing for each block.
+  int64_t block = 0;
   /// Runs once for the call.
   llvm::SmallVector<mlir::Operation *> uniform;
   llvm::SmallVector<Stage> stages;

@@ -45,9 +45,73 @@ Value VectorBuilder::integer(int64_t value) {
   return constant(b.getIntegerAttr(b.getI32Type(), value));
 }
 
+Value VectorBuilder::count(Value first) {
+  SmallVector<int32_t> numbers(lanes);
+  for (unsigned lane = 0; lane < lanes; ++lane)
+    numbers[onlyBFloat ? (lane / 2) + (lane % 2 * lanes / 2) : lane] =
+        static_cast<int32_t>(lane);
+  const Value offsets =
+      arith::ConstantOp::create(b, b.getI32VectorAttr(numbers));
+  first = b.createOrFold<arith::TruncIOp>(b.getI32Type(), first);
+  return b.createOrFold<arith::AddIOp>(offsets, broadcast(first));
+}
+
+Value VectorBuilder::maskFirst(Value length) {
+  const Value numbers = count(arith::ConstantIntOp::create(b, 0, 64));
+  const Value limit = arith::TruncIOp::create(b, b.getI32Type(), length);
+  return arith::CmpIOp::create(b, arith::CmpIPredicate::slt, numbers,
+                               broadcast(limit));
+}
+
 Value VectorBuilder::address(Value base, Type stored, Value index) {
+  if (stored.isInteger(1)) {
+    stored = b.getI8Type();
+    index = arith::ShRUIOp::create(b, index,
+                                   arith::ConstantIntOp::create(b, 3, 64));
+  }
   return LLVM::GEPOp::create(b, base.getType(), getCarrier(stored), base,
                              ValueRange(index));
+}
+
+/// `kept` is a mask, or null.
+Value VectorBuilder::read(Value address, Type type, Value kept) {
+  if (!kept)
+    return LLVM::LoadOp::create(b, type, address, alignment);
+  const Value zero = arith::ConstantOp::create(b, b.getZeroAttr(type));
+  return LLVM::MaskedLoadOp::create(b, type, address, kept, zero, alignment);
+}
+
+void VectorBuilder::write(Value value, Value address, Value kept) {
+  if (kept)
+    LLVM::MaskedStoreOp::create(b, value, address, kept, alignment);
+  else
+    LLVM::StoreOp::create(b, value, address, alignment);
+}
+
+/// The bytes that hold any of the mask's bits.
+Value VectorBuilder::maskBytes() {
+  if (!mask)
+    return {};
+  return vector::ShuffleOp::create(
+      b, mask, mask,
+      llvm::map_to_vector(llvm::seq<int64_t>(lanes / 8),
+                          [](int64_t byte) { return 8 * byte; }));
+}
+
+Value VectorBuilder::loadBits(Value address) {
+  const Value bytes =
+      read(address, VectorType::get(lanes / 8, b.getI8Type()), maskBytes());
+  return arith::ExtUIOp::create(
+      b, widen(b.getI32Type()),
+      LLVM::BitcastOp::create(b, widen(b.getI1Type()), bytes));
+}
+
+void VectorBuilder::storeBits(Value value, Value address) {
+  value = arith::TruncIOp::create(b, widen(b.getI1Type()), value);
+  value = orElse(value, b.getBoolAttr(false));
+  write(LLVM::BitcastOp::create(b, VectorType::get(lanes / 8, b.getI8Type()),
+                                value),
+        address, maskBytes());
 }
 
 Value VectorBuilder::loadPairs(Value address) {
@@ -72,16 +136,9 @@ Value VectorBuilder::packPairs(Value rounded) {
 Value VectorBuilder::load(Value address, Type stored) {
   if (onlyBFloat)
     return loadPairs(address);
-  const Type type = widen(getCarrier(stored));
-  Value value;
-  if (mask)
-    value = LLVM::MaskedLoadOp::create(
-        b, type, address, mask,
-        arith::ConstantOp::create(b, b.getZeroAttr(type)).getResult(),
-        alignment);
-  else
-    value = LLVM::LoadOp::create(b, type, address, alignment);
-
+  if (stored.isInteger(1))
+    return loadBits(address);
+  Value value = read(address, widen(getCarrier(stored)), mask);
   if (stored.isF16())
     return arith::ExtFOp::create(b, widen(b.getF32Type()), value);
   if (stored.isSignlessInteger(64))
@@ -134,6 +191,10 @@ Value VectorBuilder::saturateToBytes(Value value) {
 }
 
 void VectorBuilder::store(Value value, Value address, Type stored) {
+  if (stored.isInteger(1)) {
+    storeBits(value, address);
+    return;
+  }
   const Type type = widen(getCarrier(stored));
   if (stored.isF16()) {
     value = arith::TruncFOp::create(b, type, value);
@@ -146,10 +207,7 @@ void VectorBuilder::store(Value value, Value address, Type stored) {
   } else if (stored.isUnsignedInteger(8)) {
     value = saturateToBytes(value);
   }
-  if (mask)
-    LLVM::MaskedStoreOp::create(b, value, address, mask, alignment);
-  else
-    LLVM::StoreOp::create(b, value, address, alignment);
+  write(value, address, mask);
 }
 
 Value VectorBuilder::call(StringRef intrinsic, Type result, ValueRange args) {
@@ -179,8 +237,9 @@ Value VectorBuilder::concatenate(ArrayRef<Value> parts) {
       b, low, high, llvm::to_vector(llvm::seq<int64_t>(2 * getLength(low))));
 }
 
-Value VectorBuilder::orElse(Value value, Value fallback) {
-  return mask ? arith::SelectOp::create(b, mask, value, fallback) : value;
+Value VectorBuilder::orElse(Value value, TypedAttr fallback) {
+  return mask ? arith::SelectOp::create(b, mask, value, constant(fallback))
+              : value;
 }
 
 /// Looks one register of indices up in a table that fits a permute.

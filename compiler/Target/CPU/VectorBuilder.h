@@ -28,7 +28,8 @@ public:
   mlir::Value broadcast(mlir::Value value);
   mlir::Value constant(mlir::TypedAttr element);
 
-  /// The address of element `index` of an array of `stored`.
+  /// The address of element `index` of an array of `stored`; for bits, a
+  /// multiple of 8.
   mlir::Value address(mlir::Value base, mlir::Type stored, mlir::Value index);
   /// Loads values of type `stored`, and widens them as `optim.load` does.
   mlir::Value load(mlir::Value address, mlir::Type stored);
@@ -42,11 +43,20 @@ public:
   /// Cuts a vector into registers.
   llvm::SmallVector<mlir::Value> split(mlir::Value vector);
   /// `value` in the lanes that the mask keeps, and `fallback` in the others.
-  mlir::Value orElse(mlir::Value value, mlir::Value fallback);
+  mlir::Value orElse(mlir::Value value, mlir::TypedAttr fallback);
+  /// A mask for the first `length` lanes; that is an i64.
+  mlir::Value maskFirst(mlir::Value length);
+  /// Each lane's number as an i32, from the i64 `first`.
+  mlir::Value count(mlir::Value first);
 
 private:
   mlir::Value integer(int64_t value);
   mlir::Value roundToBFloat(mlir::Value value);
+  mlir::Value read(mlir::Value address, mlir::Type type, mlir::Value kept);
+  void write(mlir::Value value, mlir::Value address, mlir::Value kept);
+  mlir::Value maskBytes();
+  mlir::Value loadBits(mlir::Value address);
+  void storeBits(mlir::Value value, mlir::Value address);
   mlir::Value loadPairs(mlir::Value address);
   mlir::Value packPairs(mlir::Value rounded);
   mlir::Value saturateToBytes(mlir::Value value);

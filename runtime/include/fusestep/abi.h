@@ -17,17 +17,38 @@ enum {
   FUSESTEP_PLAN_FORMAT = 1
 };
 
+/* The slots of the buffer with the role `facts`. A tensor is a number of
+ * matrices; one with fewer than two axes is a single row. The keys are signed
+ * 32-bit numbers that stand for the seed and the parameter. */
+enum {
+  FUSESTEP_FACT_MATRICES,
+  FUSESTEP_FACT_ROWS,
+  FUSESTEP_FACT_COLUMNS,
+  FUSESTEP_FACT_KEY0,
+  FUSESTEP_FACT_KEY1,
+  FUSESTEP_FACTS
+};
+
+/* Where a call's items lie among all that its phase loops over, which form a
+ * grid of matrices; see `optim.phase`. */
+typedef struct fusestep_place {
+  int64_t first;
+  int64_t rows;
+  int64_t columns;
+} fusestep_place;
+
 /* One phase of a plan on the CPU. `buffers` has an address for each of the
- * plan's buffers, in its order. A sweep works on `count` elements, at which the
- * addresses already point; they begin a block, are contiguous, and need not be
- * aligned. The result is zero, or the number, from 1, of one
- * of the phase's requirements that does not hold. */
+ * plan's buffers, in its order, and then that of a fusestep_place. A loop works
+ * on `count` items. A buffer that follows the items, or their blocks, already
+ * points at the first, which begins a block and a byte; it is contiguous, and
+ * need not be aligned. Any other points at its start. The result is zero, or
+ * the number, from 1, of one of the phase's requirements that does not hold. */
 typedef int32_t (*fusestep_kernel)(void *const *buffers, int64_t count);
 
 /* One variant of a rule. Its provider keeps it alive. */
 typedef struct fusestep_program {
   const char *plan;
-  /* For the CPU, one for each phase. */
+  /* For the CPU, one for each phase; NULL for those that pool. */
   const fusestep_kernel *kernels;
   size_t kernel_count;
   /* For a GPU, a cubin or PTX, which lasts as long as the process. Its kernels

@@ -86,7 +86,10 @@ FUSESTEP_API fusestep_status fusestep_add_group(fusestep_optimizer *optimizer,
                                                 size_t *group);
 
 /* Sets a hyperparameter for the next step; `count` is the length of its tuple,
- * or 1. NaN unsets an optional one. This compiles nothing. */
+ * or 1. NaN unsets an optional one. A new value compiles nothing.
+ *
+ * Every rule has the optional "max_grad_norm". The groups that set it share one
+ * norm, over all of their gradients, and each scales its own down by it. */
 FUSESTEP_API fusestep_status fusestep_set_hyper(fusestep_optimizer *optimizer,
                                                 size_t group, const char *name,
                                                 const double *values,
@@ -100,23 +103,36 @@ FUSESTEP_API fusestep_status fusestep_bind_hyper(fusestep_optimizer *optimizer,
                                                  size_t group, const char *name,
                                                  const fusestep_tensor *value);
 
-/* Sets one of the rule's options to 0 or 1, or one of these:
+/* The values of the option "master_weights". */
+enum {
+  FUSESTEP_NO_MASTER = 0,
+  /* A 16-bit weight has a copy in f32, as the state "master_weight". */
+  FUSESTEP_MASTER_F32 = 1,
+  /* It has 8 more bits, as the state "master_correction". */
+  FUSESTEP_MASTER_SPLIT = 2
+};
+
+/* Sets one of the rule's options, a switch to 0 or 1, or one of these:
  *
- *   "min_8bit_size"  Tensors with fewer elements, by default 4096, keep f32 in
- *                    place of a quantized format.
- *   "is_paged"       1 puts new state of tensors with 100,000 elements or more
- *                    in managed memory on a GPU, and in a mapped file on the
- * CPU. "offload"        1 keeps state on the host, and steps there, for weights
- * on a GPU. Such a step waits for the gradients, and needs
- *                    contiguous weights that do not overlap. */
+ * "min_8bit_size"   Tensors with fewer elements, by default 4096, keep f32 in
+ *                   place of a quantized format.
+ * "stochastic"      1 rounds 16-bit weights and narrow state stochastically.
+ * "seed"            With a parameter's number, its step and an element's index,
+ *                   it decides the random bits. By default 0.
+ * "master_weights"  See above.
+ * "is_paged"        1 puts new state of tensors with 100,000 elements or more
+ *                   in managed memory on a GPU, or else in a mapped file.
+ * "offload"         1 keeps state on the host, and steps there, for weights on
+ *                   a GPU. Such a step waits for the gradients, and needs
+ *                   contiguous weights that do not overlap. */
 FUSESTEP_API fusestep_status fusestep_set_option(fusestep_optimizer *optimizer,
                                                  size_t group, const char *name,
                                                  int64_t value);
 
 /* Chooses how one state is stored or, if `state` is NULL, all. `format` is
  * "f32", "bf16", "f16", "dynamic8", one that the spec defines, "weight" (the
- * weight's type) or "auto" (bf16 for bf16 weights, else f32). State that
- * already exists in another format makes the next step fail. */
+ * weight's type) or "auto" (bf16 for bf16 weights with no master, else f32).
+ * State that already exists in another format makes the next step fail. */
 FUSESTEP_API fusestep_status
 fusestep_set_state_format(fusestep_optimizer *optimizer, size_t group,
                           const char *state, const char *format);
@@ -151,6 +167,8 @@ typedef struct fusestep_state {
   fusestep_tensor tensor;
   /* Whether the group's settings ask for this buffer to be paged. */
   int32_t paged;
+  /* Whether it has a value for each element, and so may have any strides. */
+  int32_t per_element;
 } fusestep_state;
 
 /* Lists the state that a parameter needs under its group's settings, beginning
@@ -159,6 +177,20 @@ typedef struct fusestep_state {
 FUSESTEP_API fusestep_status
 fusestep_state_layout(fusestep_optimizer *optimizer, size_t param,
                       const fusestep_state **states, size_t *count);
+
+/* Likewise for the state that a group holds as a whole: one f64 for each name,
+ * on the device that steps the group. The list is empty until one of its
+ * weights is bound. With "max_grad_norm" it has "grad_norm", the norm that the
+ * last step found. */
+FUSESTEP_API fusestep_status
+fusestep_group_state_layout(fusestep_optimizer *optimizer, size_t group,
+                            const fusestep_state **states, size_t *count);
+
+/* Points one of those at `tensor`, or with NULL at nothing. The runtime
+ * allocates whatever the caller does not bind. */
+FUSESTEP_API fusestep_status fusestep_bind_group(fusestep_optimizer *optimizer,
+                                                 size_t group, const char *name,
+                                                 const fusestep_tensor *tensor);
 
 /* Stepping */
 
@@ -171,6 +203,20 @@ FUSESTEP_API fusestep_status fusestep_prepare(fusestep_optimizer *optimizer);
  * unless it is paged or involves the host. If CUDA itself fails part way, some
  * work may have been queued. */
 FUSESTEP_API fusestep_status fusestep_step(fusestep_optimizer *optimizer);
+
+/* Updates one parameter now, so that its gradient can be released. What its
+ * group does as a whole waits for fusestep_step, before which the gradient must
+ * be unbound. This is refused if an update needs other tensors' gradients, as
+ * with "max_grad_norm". */
+FUSESTEP_API fusestep_status fusestep_step_param(fusestep_optimizer *optimizer,
+                                                 size_t param);
+
+/* Makes later steps divide gradients by `scale`, and change nothing while
+ * `overflow` is not zero. Each is one f32 that is read at every step, or NULL.
+ * If they are on the GPU that runs the whole step, the host does not wait. */
+FUSESTEP_API fusestep_status fusestep_set_loss_scale(
+    fusestep_optimizer *optimizer, const fusestep_tensor *scale,
+    const fusestep_tensor *overflow);
 
 /* Sets the CUstream, or cudaStream_t, for one GPU's work; at first it is NULL,
  * the default stream. */

@@ -150,6 +150,26 @@ public:
     return {states, count};
   }
 
+  std::span<const fusestep_state> groupStateLayout(size_t group) {
+    const fusestep_state *states = nullptr;
+    size_t count = 0;
+    check(fusestep_group_state_layout(get(), group, &states, &count));
+    return {states, count};
+  }
+
+  void bindGroup(size_t group, const char *name, const Tensor &view) {
+    const fusestep_tensor tensor = view.describe();
+    check(fusestep_bind_group(get(), group, name, &tensor));
+  }
+
+  /// Either may be null.
+  void setLossScale(const Tensor *scale, const Tensor *overflow) {
+    const auto first = scale ? scale->describe() : fusestep_tensor{};
+    const auto second = overflow ? overflow->describe() : fusestep_tensor{};
+    check(fusestep_set_loss_scale(get(), scale ? &first : nullptr,
+                                  overflow ? &second : nullptr));
+  }
+
   void setThreads(int32_t threads, fusestep_parallel parallel = nullptr,
                   void *context = nullptr) {
     check(fusestep_set_threads(get(), threads, parallel, context));
@@ -161,6 +181,7 @@ public:
 
   void prepare() { check(fusestep_prepare(get())); }
   void step() { check(fusestep_step(get())); }
+  void stepParam(size_t param) { check(fusestep_step_param(get(), param)); }
 
   void save(const std::string &path) {
     check(fusestep_save(get(), path.c_str()));

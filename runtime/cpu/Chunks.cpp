@@ -1,0 +1,63 @@
+#include "runtime/cpu/Chunks.h"
+
+#include <numeric>
+
+namespace fusestep::runtime::cpu {
+namespace {
+
+// Both are multiples of any granule. Threads wait for the last chunk before a
+// reduction's result, so a plan with several phases has the shorter.
+constexpr int64_t localChunk = int64_t{1} << 17;
+constexpr int64_t phasedChunk = int64_t{1} << 16;
+
+// With too few rows in a chunk, the columns' partial totals would take much
+// room. With too many, their f32 sums would lose accuracy.
+constexpr int64_t minRows = 32;
+constexpr int64_t maxRows = 1024;
+
+} // namespace
+
+Chunks::Chunks(const Job &job, const Plan::Phase &phase)
+    : grid(phase.loops() ? job.getGrid(phase.kind) : Grid{1, 1, 1}),
+      span(grid.countItems()),
+      length(job.plan->isLocal() ? localChunk : phasedChunk) {
+  if (phase.totals.empty() && span <= length)
+    return;
+  const int64_t granule =
+      phase.kind == Plan::Kind::Sweep ? job.plan->granule : 1;
+  const auto fitWhole = [&](int64_t unit, int64_t wanted) {
+    const int64_t step = granule / std::gcd(granule, unit);
+    return (std::max<int64_t>(wanted, 1) + step - 1) / step * step * unit;
+  };
+  bool byRow = false;
+  bool byColumn = false;
+  for (const size_t total : phase.totals) {
+    const Plan::Extent extent = job.plan->buffers[total].extent;
+    byColumn |= extent == Plan::Extent::Column;
+    byRow |= extent == Plan::Extent::Row || extent == Plan::Extent::Matrix;
+  }
+
+  if (byColumn) {
+    const int64_t matrix = grid.rows * grid.columns;
+    const int64_t part = fitWhole(
+        grid.columns, std::clamp(length / grid.columns, minRows, maxRows));
+    splitsMatrices =
+        part < matrix && (grid.matrices == 1 || matrix % granule == 0);
+    length = splitsMatrices ? part : fitWhole(matrix, length / matrix);
+    if (splitsMatrices)
+      span = matrix;
+  } else if (byRow) {
+    length = fitWhole(grid.columns, length / grid.columns);
+  }
+  perSpan = (span + length - 1) / length;
+  count = perSpan * (grid.countItems() / span);
+}
+
+int64_t Chunks::countPartials(const Plan::Buffer &total) const {
+  if (total.extent == Plan::Extent::Tensor)
+    return count > 1 ? 1 : 0;
+  return total.extent == Plan::Extent::Column && splitsMatrices ? grid.columns
+                                                                : 0;
+}
+
+} // namespace fusestep::runtime::cpu
