@@ -10,7 +10,8 @@ foreach(source IN LISTS sources)
 endforeach()
 
 Python_add_library(fusestep_python MODULE
-  native/Binder.cpp native/Module.cpp native/TensorReader.cpp native/TorchThreads.cpp)
+  native/Binder.cpp native/Libtorch.cpp native/Module.cpp native/TensorReader.cpp
+  native/TorchThreads.cpp)
 target_compile_definitions(fusestep_python PRIVATE
   Py_LIMITED_API=0x030A0000 FUSESTEP_VERSION="${PROJECT_VERSION}")
 target_include_directories(fusestep_python PRIVATE ${PROJECT_SOURCE_DIR})

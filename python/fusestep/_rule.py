@@ -32,8 +32,10 @@ class Rule:
             hyper["name"]: tuple(map(_parse_default, hyper["defaults"]))
             for hyper in signature["hypers"]
         }
-        self.options: dict[str, bool] = {o["name"]: o["default"] for o in signature["options"]}
-        self.states = [State(**state) for state in signature["states"]]
+        self.options: dict[str, int] = {o["name"]: o["default"] for o in signature["options"]}
+        states = [State(**state) for state in signature["states"]]
+        self.states = [state for state in states if state.extent != "group"]
+        self.group_states = [state.name for state in states if state.extent == "group"]
         self.quantized_formats: list[str] = [
             f["name"] for f in signature["formats"] if f["quantized"]
         ]

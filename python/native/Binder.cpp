@@ -15,40 +15,39 @@ bool fits(const fusestep_tensor &tensor, const fusestep_tensor &layout) {
                             std::span(layout.shape, layout.rank));
 }
 
+/// Fetches a dict's table, which CPython points to from the object's fifth
+/// word.
+void prefetchItems(const Object &dict) {
+  if (!dict)
+    return;
+  const char *table = reinterpret_cast<const char *const *>(dict.get())[4];
+  __builtin_prefetch(table);
+  __builtin_prefetch(table + 64);
+}
+
+Object getCopy(PyObject *copies, size_t index) {
+  return share(copies == Py_None
+                   ? Py_None
+                   : PyList_GetItem(copies, static_cast<Py_ssize_t>(index)));
+}
+
+template <typename Action> class AtExit {
+public:
+  explicit AtExit(Action action) : action(action) {}
+  AtExit(const AtExit &) = delete;
+  AtExit &operator=(const AtExit &) = delete;
+  ~AtExit() { action(); }
+
+private:
+  Action action;
+};
+
 } // namespace
 
 Binder::Binder(const Rule &rule, PyObject *plainTypes)
     : optimizer(rule), reader(plainTypes) {}
 
-bool Binder::Bound::hasLayout(const fusestep_tensor &tensor) const {
-  if (tensor.rank != rank || tensor.dtype != dtype || tensor.strides ||
-      toGpu(tensor.device) != gpu)
-    return false;
-  for (int32_t axis = 0; axis < rank; ++axis)
-    if (tensor.shape[axis] != shape[axis])
-      return false;
-  return true;
-}
-
-void Binder::Bound::remember(const fusestep_tensor &tensor) {
-  const bool fitsRecord = !tensor.strides && tensor.rank <= std::ssize(shape);
-  data = tensor.data;
-  dtype = tensor.dtype;
-  gpu = toGpu(tensor.device);
-  rank = fitsRecord ? tensor.rank : unrecorded;
-  if (fitsRecord)
-    std::copy_n(tensor.shape, rank, shape.begin());
-}
-
-void Binder::Bound::prefetch() const {
-  if (!record)
-    return;
-  __builtin_prefetch(object);
-  for (const int words : {-8, 0, 8, 16})
-    __builtin_prefetch(record + words);
-}
-
-const Binder::Key *Binder::intern(const char *name) {
+const Key *Binder::intern(const char *name) {
   for (const std::unique_ptr<Key> &key : keys)
     if (key->name == name)
       return key.get();
@@ -59,25 +58,29 @@ const Binder::Key *Binder::intern(const char *name) {
 void Binder::addParam(size_t group, PyObject *tensor, const char *name) {
   check(fusestep_add_param(optimizer.get(), group, name, nullptr, nullptr));
   indices.emplace(tensor, params.size());
-  Param &param = params.emplace_back();
-  param.tensor = share(tensor);
-  param.weight.key = intern("param");
-  param.grad.key = intern("grad");
-  param.copy.key = intern("copy");
+  params.emplace_back(share(tensor), Bound(intern("param")),
+                      Bound(intern("grad")), Bound(intern("copy")));
 }
 
 fusestep_tensor Binder::read(size_t index, Bound &bound, PyObject *tensor,
                              PyObject *host) {
   held.push_back(share(tensor));
-  if (const std::optional<fusestep_tensor> plain = reader.readPlain(tensor)) {
+  if (const Handle handle = reader.findHandle(tensor)) {
     bound.object = tensor;
-    bound.record = plain->shape;
-    return *plain;
+    bound.record = *handle;
+    bound.storage = bound.record->find(Record::Storage);
+    if (const auto plain = reader.readPlain(tensor, handle))
+      return *plain;
   }
   held.push_back(own(PyObject_CallMethod(host, "describe", "nOO",
                                          static_cast<Py_ssize_t>(index),
                                          bound.key->text.get(), tensor)));
   return reader.readDescription(held.back().get());
+}
+
+void Binder::prefetchOfWeight(size_t index, Record::Part part) const {
+  if (const Handle handle = reader.findHandle(ahead(index, 2).tensor.get()))
+    __builtin_prefetch((*handle)->find(part));
 }
 
 void Binder::bind(size_t index, Bound &bound, const fusestep_tensor &tensor) {
@@ -96,18 +99,44 @@ void Binder::bindOperand(size_t index, Bound &bound, PyObject *tensor,
     if (!bound.hasLayout(descriptor))
       params[index].revision = 0;
     bind(index, bound, descriptor);
-    if (bound.gpu >= 0)
-      gpus.insert(bound.gpu);
-  } else if (bound.rank != Bound::absent) {
-    optimizer.unbind(index, bound.key->name.c_str());
-    bound.rank = Bound::absent;
-    params[index].revision = 0;
+    if (bound.getGpu() >= 0)
+      gpus.insert(bound.getGpu());
+  } else {
+    unbind(index, bound);
   }
+}
+
+void Binder::unbind(size_t index, Bound &bound) {
+  if (!bound.isPresent())
+    return;
+  optimizer.unbind(index, bound.key->name.c_str());
+  bound.clear();
+  params[index].revision = 0;
 }
 
 void Binder::bindHyper(size_t group, const char *name, PyObject *description) {
   const fusestep_tensor value = reader.readDescription(description);
   check(fusestep_bind_hyper(optimizer.get(), group, name, &value));
+}
+
+void Binder::bindGroup(size_t group, const char *name, PyObject *description) {
+  const bool given = description != Py_None;
+  const fusestep_tensor tensor =
+      given ? reader.readDescription(description) : fusestep_tensor{};
+  check(fusestep_bind_group(optimizer.get(), group, name,
+                            given ? &tensor : nullptr));
+}
+
+void Binder::setLossScale(PyObject *scale, PyObject *overflow) {
+  // A reader holds only one descriptor.
+  TensorReader other(own(PyTuple_New(0)).get());
+  std::optional<fusestep_tensor> first, second;
+  if (scale != Py_None)
+    first = reader.readDescription(scale);
+  if (overflow != Py_None)
+    second = other.readDescription(overflow);
+  check(fusestep_set_loss_scale(optimizer.get(), first ? &*first : nullptr,
+                                second ? &*second : nullptr));
 }
 
 void Binder::bindWeight(size_t index, PyObject *host) {
@@ -134,29 +163,27 @@ void Binder::findEntries(PyObject *state) {
   }
 }
 
-void Binder::bindGradient(size_t index, PyObject *host, PyObject *copies,
-                          PyObject *written) {
+/// Returns whether the parameter has a gradient.
+bool Binder::bindOperands(size_t index, PyObject *host, PyObject *copy) {
   Param &param = params[index];
   PyObject *weight = param.tensor.get();
   const Object grad =
       weight == Py_None
           ? share(Py_None)
           : own(PyObject_GetAttr(weight, param.grad.key->text.get()));
-  const bool active = grad.get() != Py_None;
-  const Object copy =
-      share(active && copies != Py_None
-                ? PyList_GetItem(copies, static_cast<Py_ssize_t>(index))
-                : Py_None);
-  bindOperand(index, param.weight, active ? weight : Py_None, host);
+  if (grad.get() == Py_None) {
+    if (!param.stepped)
+      unbind(index, param.weight);
+    unbind(index, param.grad);
+    unbind(index, param.copy);
+    return false;
+  }
+  bindOperand(index, param.weight, weight, host);
   bindOperand(index, param.grad, grad.get(), host);
-  bindOperand(index, param.copy, copy.get(), host);
-  if (!active)
-    return;
+  bindOperand(index, param.copy, copy, host);
   if (param.revision != revision)
     settle(index);
-  for (PyObject *tensor : {weight, copy.get()})
-    if (tensor != Py_None && PyList_Append(written, tensor) != 0)
-      throw PythonError();
+  return true;
 }
 
 /// Finds the plan, which refuses types that have none, and lists its state.
@@ -171,11 +198,12 @@ void Binder::settle(size_t index) {
     for (const Bound &bound : std::exchange(param.state, {}))
       optimizer.unbind(index, bound.key->name.c_str());
     for (const fusestep_state &state : layout)
-      param.state.push_back({intern(state.name)});
+      param.state.emplace_back(intern(state.name));
+    param.relisted = true;
   }
   for (size_t i = 0; i < layout.size(); ++i) {
     Bound &bound = param.state[i];
-    bound.rank = Bound::unrecorded;
+    bound.forgetLayout();
     if (bound.paged != (layout[i].paged != 0))
       bound.data = nullptr;
     bound.paged = layout[i].paged != 0;
@@ -184,13 +212,19 @@ void Binder::settle(size_t index) {
 }
 
 /// Returns false where the state does not fit its layout.
-bool Binder::bindState(size_t index, PyObject *host, bool provided) {
+bool Binder::tryState(size_t index, PyObject *host, bool provided) {
   Param &param = params[index];
   if (!param.entry)
     return false;
+  if (param.relisted && !provided &&
+      PyDict_Size(param.entry.get()) != std::ssize(param.state))
+    return false;
   for (size_t i = 0; i < param.state.size(); ++i) {
     Bound &bound = param.state[i];
-    PyObject *tensor = PyDict_GetItem(param.entry.get(), bound.key->text.get());
+    PyObject *tensor =
+        PyDict_GetItemWithError(param.entry.get(), bound.key->text.get());
+    if (!tensor)
+      checkPython();
     if (!tensor || tensor == Py_None || PyLong_Check(tensor))
       return false;
     const fusestep_tensor descriptor = read(index, bound, tensor, host);
@@ -205,40 +239,20 @@ bool Binder::bindState(size_t index, PyObject *host, bool provided) {
   return true;
 }
 
-Object Binder::step(PyObject *host, PyObject *state, PyObject *copies,
-                    int32_t threads) {
-  const auto letGo = [](Binder *self) {
-    self->held.clear();
-    self->gpus.clear();
-    for (Param &param : self->params)
-      param.entry.reset();
-  };
-  const std::unique_ptr<Binder, decltype(letGo)> atExit(this);
-
-  // A step that is refused for a gradient makes no state.
-  Object written = own(PyList_New(0));
-  const auto ahead = [&](size_t index, size_t by) -> const Param & {
-    return params[std::min(index + by, params.size() - 1)];
-  };
-  for (size_t index = 0; index < params.size(); ++index) {
-    ahead(index, 2).weight.prefetch();
-    ahead(index, 2).grad.prefetch();
-    bindGradient(index, host, copies, written.get());
-  }
-  findEntries(state);
-  for (size_t index = 0; index < params.size(); ++index) {
-    for (const Bound &bound : ahead(index, 2).state)
-      bound.prefetch();
-    if (params[index].grad.rank == Bound::absent ||
-        bindState(index, host, /*provided=*/false))
-      continue;
+void Binder::bindState(size_t index, PyObject *host) {
+  if (!tryState(index, host, /*provided=*/false)) {
     params[index].entry = own(PyObject_CallMethod(
         host, "provide", "n", static_cast<Py_ssize_t>(index)));
-    if (!bindState(index, host, /*provided=*/true))
+    if (!tryState(index, host, /*provided=*/true))
       throw Error(FUSESTEP_INVALID,
                   "the state provided does not fit its layout");
   }
+  params[index].relisted = false;
+}
 
+/// Binds what belongs to no one parameter.
+void Binder::bindShared(PyObject *host, int32_t threads) {
+  own(PyObject_CallMethod(host, "bind_groups", nullptr));
   for (const int32_t gpu : gpus) {
     void *stream = PyLong_AsVoidPtr(
         own(PyObject_CallMethod(host, "stream", "i", gpu)).get());
@@ -246,9 +260,97 @@ Object Binder::step(PyObject *host, PyObject *state, PyObject *copies,
     optimizer.setStream(gpu, stream);
   }
   optimizer.setThreads(threads, getTorchThreads());
+}
+
+Object Binder::step(PyObject *host, PyObject *state, PyObject *copies,
+                    int32_t threads) {
+  bool succeeded = false;
+  const AtExit letGo([&] {
+    held.clear();
+    gpus.clear();
+    for (Param &param : params) {
+      param.entry.reset();
+      param.stepped &= !succeeded;
+    }
+  });
+
+  // A step that is refused for a gradient makes no state.
+  for (size_t index = 0; index < params.size(); ++index) {
+    ahead(index, 4).weight.prefetch();
+    ahead(index, 4).grad.prefetch();
+    prefetchOfWeight(index, Record::Autograd);
+    const Param &param = params[index];
+    if (!bindOperands(index, host, getCopy(copies, index).get()) &&
+        param.stepped && param.weight.getGpu() >= 0)
+      gpus.insert(param.weight.getGpu());
+  }
+  findEntries(state);
+  for (size_t index = 0; index < params.size(); ++index) {
+    __builtin_prefetch(ahead(index, 8).state.data());
+    for (const Bound &bound : ahead(index, 3).state)
+      bound.prefetch();
+    prefetchItems(ahead(index, 3).entry);
+    if (params[index].grad.isPresent())
+      bindState(index, host);
+  }
+  bindShared(host, threads);
+  {
+    const WithoutGil unlocked;
+    optimizer.step();
+  }
+  succeeded = true;
+  return bumpVersions(copies);
+}
+
+/// Lets autograd notice that what it saved has changed.
+Object Binder::bumpVersions(PyObject *copies) {
+  Object left = own(PyList_New(0));
+  const auto bump = [&](PyObject *tensor) {
+    const Handle handle = reader.findHandle(tensor);
+    if (!(handle && reader.getTorch().bumpVersion(handle)) &&
+        PyList_Append(left.get(), tensor) != 0)
+      throw PythonError();
+  };
+  for (size_t index = 0; index < params.size(); ++index) {
+    __builtin_prefetch(&ahead(index, 16));
+    __builtin_prefetch(ahead(index, 8).weight.object);
+    __builtin_prefetch(ahead(index, 8).weight.record);
+    prefetchOfWeight(index, Record::Version);
+    const Param &param = params[index];
+    if (param.grad.isPresent())
+      bump(param.tensor.get());
+    if (param.copy.isPresent())
+      bump(getCopy(copies, index).get());
+  }
+  return left;
+}
+
+void Binder::stepParam(size_t index, PyObject *host, PyObject *entry,
+                       int32_t threads) {
+  Param &param = params.at(index);
+  const AtExit letGo([&] {
+    held.clear();
+    gpus.clear();
+    param.entry.reset();
+  });
+  if (!bindOperands(index, host, Py_None))
+    return;
+  if (PyDict_Check(entry))
+    param.entry = share(entry);
+  bindState(index, host);
+  bindShared(host, threads);
+
   const WithoutGil unlocked;
+  optimizer.stepParam(index);
+  param.stepped = true;
+}
+
+void Binder::finish() {
+  for (size_t index = 0; index < params.size(); ++index)
+    unbind(index, params[index].grad);
   optimizer.step();
-  return written;
+  for (Param &param : params)
+    param.stepped = false;
 }
 
 } // namespace fusestep::python

@@ -3,11 +3,10 @@
 #ifndef FUSESTEP_PYTHON_NATIVE_BINDER_H
 #define FUSESTEP_PYTHON_NATIVE_BINDER_H
 
-#include "python/native/TensorReader.h"
+#include "python/native/Bound.h"
 
 #include "fusestep/runtime.hpp"
 
-#include <array>
 #include <set>
 #include <unordered_map>
 
@@ -19,6 +18,7 @@ namespace fusestep::python {
 /// What is out of the ordinary goes to the `host` object:
 ///   host.describe(index, buffer, tensor)  describes it or raises.
 ///   host.provide(index)  makes the state fit its layout, and returns it.
+///   host.bind_groups()  follows the binding of weights.
 ///   host.stream(gpu)  gives the stream to use there.
 class Binder {
 public:
@@ -29,6 +29,10 @@ public:
 
   void bindHyper(size_t group, const char *name, PyObject *description);
 
+  /// These take descriptions, or None.
+  void bindGroup(size_t group, const char *name, PyObject *description);
+  void setLossScale(PyObject *scale, PyObject *overflow);
+
   /// Follows a change of options or formats.
   void unsettle() { ++revision; }
 
@@ -37,52 +41,39 @@ public:
 
   /// `state` maps parameters to dicts. `copies` is None or has a tensor for
   /// each parameter. Returns a list of the tensors that were written, other
-  /// than state.
+  /// than state, and whose versions are left for the caller to bump.
   Object step(PyObject *host, PyObject *state, PyObject *copies,
               int32_t threads);
+
+  /// Steps one parameter, whose state is `entry` if that is a dict.
+  void stepParam(size_t index, PyObject *host, PyObject *entry,
+                 int32_t threads);
+
+  /// Does the groups' work that stepParam has left, and nothing else.
+  void finish();
 
   Optimizer optimizer;
 
 private:
-  struct Key {
-    std::string name;
-    Object text;
-  };
-
-  /// What the runtime was last told about a buffer. Comparing with this small
-  /// record spares a visit to the runtime's larger ones.
-  struct Bound {
-    static constexpr int32_t absent = -1;
-    static constexpr int32_t unrecorded = -2;
-
-    [[nodiscard]] bool hasLayout(const fusestep_tensor &tensor) const;
-    void remember(const fusestep_tensor &tensor);
-
-    /// Fetches what reading this tensor touched last time. A sweep has pushed
-    /// all of it out of the caches since.
-    void prefetch() const;
-
-    const Key *key = nullptr;
-    /// The Python object and torch's record of its shape, which may be gone.
-    const void *object = nullptr;
-    const int64_t *record = nullptr;
-    void *data = nullptr;
-    fusestep_dtype dtype = FUSESTEP_F32;
-    int32_t rank = absent;
-    int32_t gpu = -1;
-    bool paged = false;
-    std::array<int64_t, 4> shape{};
-  };
-
   struct Param {
     Object tensor;
+    Bound weight, grad, copy;
+    std::vector<Bound> state;
     /// For this step: its state, if any.
     Object entry;
     /// The revision at which `state` was listed; zero if a layout has changed.
     uint64_t revision = 0;
-    Bound weight, grad, copy;
-    std::vector<Bound> state;
+    /// The list has changed since, so `entry` may hold what is no longer
+    /// needed.
+    bool relisted = false;
+    /// It has been stepped on its own, and its group has yet to follow.
+    bool stepped = false;
   };
+
+  [[nodiscard]] const Param &ahead(size_t index, size_t by) const {
+    return params[std::min(index + by, params.size() - 1)];
+  }
+  void prefetchOfWeight(size_t index, Record::Part part) const;
 
   const Key *intern(const char *name);
   fusestep_tensor read(size_t index, Bound &bound, PyObject *tensor,
@@ -90,11 +81,14 @@ private:
   void bind(size_t index, Bound &bound, const fusestep_tensor &tensor);
   void bindOperand(size_t index, Bound &bound, PyObject *tensor,
                    PyObject *host);
+  void unbind(size_t index, Bound &bound);
   void findEntries(PyObject *state);
-  void bindGradient(size_t index, PyObject *host, PyObject *copies,
-                    PyObject *written);
+  bool bindOperands(size_t index, PyObject *host, PyObject *copy);
   void settle(size_t index);
-  bool bindState(size_t index, PyObject *host, bool provided);
+  bool tryState(size_t index, PyObject *host, bool provided);
+  void bindState(size_t index, PyObject *host);
+  Object bumpVersions(PyObject *copies);
+  void bindShared(PyObject *host, int32_t threads);
 
   TensorReader reader;
   uint64_t revision = 1;

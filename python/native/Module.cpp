@@ -141,21 +141,37 @@ void bindWeight(Binder &binder, size_t index, PyObject *host) {
   binder.bindWeight(index, host);
 }
 
-Object getLayout(Binder &binder, size_t index) {
+void bindGroup(Binder &binder, size_t group, const char *name,
+               PyObject *description) {
+  binder.bindGroup(group, name, description);
+}
+
+void setLossScale(Binder &binder, PyObject *scale, PyObject *overflow) {
+  binder.setLossScale(scale, overflow);
+}
+
+Object toList(std::span<const fusestep_state> layout) {
   Object list = own(PyList_New(0));
-  for (const auto &[name, tensor, paged, perElement] :
-       binder.optimizer.stateLayout(index)) {
+  for (const auto &[name, tensor, paged, perElement] : layout) {
     const Object shape = own(PyTuple_New(tensor.rank));
     for (int32_t axis = 0; axis < tensor.rank; ++axis)
       PyTuple_SetItem(shape.get(), axis,
                       own(PyLong_FromLongLong(tensor.shape[axis])).release());
     PyList_Append(list.get(),
-                  own(Py_BuildValue("siOii", name, tensor.dtype, shape.get(),
-                                    toGpu(tensor.device), paged))
+                  own(Py_BuildValue("siOiii", name, tensor.dtype, shape.get(),
+                                    toGpu(tensor.device), paged, perElement))
                       .get());
   }
   checkPython();
   return list;
+}
+
+Object getLayout(Binder &binder, size_t index) {
+  return toList(binder.optimizer.stateLayout(index));
+}
+
+Object getGroupLayout(Binder &binder, size_t group) {
+  return toList(binder.optimizer.groupStateLayout(group));
 }
 
 void prepare(Binder &binder) { binder.optimizer.prepare(); }
@@ -164,6 +180,13 @@ Object step(Binder &binder, PyObject *host, PyObject *state, PyObject *copies,
             int32_t threads) {
   return binder.step(host, state, copies, threads);
 }
+
+void stepParam(Binder &binder, size_t index, PyObject *host, PyObject *entry,
+               int32_t threads) {
+  binder.stepParam(index, host, entry, threads);
+}
+
+void finish(Binder &binder) { binder.finish(); }
 
 Object areIdentical(PyObject *list, PyObject *other) {
   bool same = PyList_Check(list) && PyList_Size(list) == PyList_Size(other);
@@ -208,8 +231,13 @@ PyMODINIT_FUNC PyInit__native() { // NOLINT(bugprone-reserved-identifier)
       define<setFormat>("set_format"),
       define<bindWeight>("bind_weight"),
       define<getLayout>("layout"),
+      define<getGroupLayout>("group_layout"),
+      define<bindGroup>("bind_group"),
+      define<setLossScale>("set_loss_scale"),
       define<prepare>("prepare"),
       define<step>("step"),
+      define<stepParam>("step_param"),
+      define<finish>("finish"),
       define<areIdentical>("are_identical"),
       define<bindHyper>("bind_hyper"),
       define<allocatePaged>("allocate_paged"),

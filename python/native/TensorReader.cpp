@@ -3,67 +3,17 @@
 #include <algorithm>
 
 namespace fusestep::python {
-
-// The layouts of DLPack 1.2's DLTensor and DLPackExchangeAPI. Debian's header
-// predates the latter.
-
-struct ExchangedTensor {
-  void *data;
-  int32_t deviceType;
-  int32_t deviceNumber;
-  int32_t rank;
-  uint8_t typeCode;
-  uint8_t typeBits;
-  uint16_t typeLanes;
-  const int64_t *shape;
-  const int64_t *strides;
-  uint64_t byteOffset;
-};
-
-struct ExchangeApi {
-  uint32_t majorVersion;
-  uint32_t minorVersion;
-  const void *olderApi;
-  const void *allocate;
-  const void *exportManaged;
-  const void *importManaged;
-  int (*view)(void *object, ExchangedTensor *tensor);
-};
-
 namespace {
 
-constexpr int32_t cpuDevice = 1;
-constexpr int32_t cudaDevice = 2;
-
-std::optional<fusestep_dtype> getDtype(const ExchangedTensor &tensor) {
-  enum Code : uint8_t { Int = 0, Unsigned = 1, Float = 2, BFloat = 4 };
-  const auto is = [&](Code code, uint8_t bits) {
-    return tensor.typeCode == code && tensor.typeBits == bits;
-  };
-  if (is(Float, 32))
-    return FUSESTEP_F32;
-  if (is(Int, 64))
-    return FUSESTEP_I64;
-  if (is(BFloat, 16))
-    return FUSESTEP_BF16;
-  if (is(Unsigned, 8))
-    return FUSESTEP_U8;
-  if (is(Float, 16))
-    return FUSESTEP_F16;
-  return std::nullopt;
-}
-
-/// DLPack cannot show that torch has put off negating a tensor. That comes from
-/// the imaginary part of a complex one, so it has gaps or a single element.
-bool isPlain(const ExchangedTensor &tensor, fusestep_dtype dtype) {
+/// The number of elements, or -1 unless they lie in row-major order, no gaps.
+int64_t countContiguous(const fusestep_tensor &tensor) {
   int64_t elements = 1;
   for (int32_t axis = tensor.rank; axis-- > 0;) {
-    if (tensor.strides && tensor.shape[axis] > 1 &&
-        tensor.strides[axis] != elements)
-      return false;
+    if (tensor.shape[axis] > 1 && tensor.strides[axis] != elements)
+      return -1;
     elements *= tensor.shape[axis];
   }
-  return elements > 1 || dtype == FUSESTEP_I64;
+  return elements;
 }
 
 void readIntegers(PyObject *tuple, std::vector<int64_t> &values) {
@@ -76,40 +26,48 @@ void readIntegers(PyObject *tuple, std::vector<int64_t> &values) {
 } // namespace
 
 TensorReader::TensorReader(PyObject *plainTypes) {
-  for (Py_ssize_t i = 0; i < PyTuple_Size(plainTypes); ++i)
+  if (PyTuple_Size(plainTypes) > 0)
+    torch = Libtorch::get(PyTuple_GetItem(plainTypes, 0));
+  for (Py_ssize_t i = 0; torch && i < PyTuple_Size(plainTypes); ++i)
     types.push_back(share(PyTuple_GetItem(plainTypes, i)));
-  if (types.empty())
-    return;
-  const Object capsule(
-      PyObject_GetAttrString(types.front().get(), "__dlpack_c_exchange_api__"));
-  if (capsule)
-    api = static_cast<const ExchangeApi *>(
-        PyCapsule_GetPointer(capsule.get(), "dlpack_exchange_api"));
-  PyErr_Clear();
-  if (api && (api->majorVersion != 1 || !api->view))
-    api = nullptr;
 }
 
-std::optional<fusestep_tensor> TensorReader::readPlain(PyObject *tensor) const {
-  const auto *type = reinterpret_cast<PyObject *>(Py_TYPE(tensor));
-  if (!api || std::ranges::find(types, type, &Object::get) == types.end())
+bool TensorReader::isNegated(PyObject *tensor) const {
+  return own(PyObject_CallMethodObjArgs(tensor, isNeg.get(), nullptr)).get() !=
+         Py_False;
+}
+
+std::optional<fusestep_tensor> TensorReader::readPlain(PyObject *tensor,
+                                                       Handle handle) const {
+  int32_t layout = 0, dtype = 0, device = 0, gpu = -1;
+  if (torch->getLayout(handle, &layout) || layout != torch->strided ||
+      torch->getDtype(handle, &dtype) || torch->getDeviceType(handle, &device))
     return std::nullopt;
-  ExchangedTensor view{};
-  if (api->view(tensor, &view) != 0) {
-    PyErr_Clear();
+  if (device != torch->cpu &&
+      (device != torch->cuda || torch->getDeviceIndex(handle, &gpu)))
     return std::nullopt;
-  }
-  const std::optional<fusestep_dtype> dtype = getDtype(view);
-  const bool onGpu = view.deviceType == cudaDevice;
-  if ((view.deviceType != cpuDevice && !onGpu) || !dtype ||
-      !isPlain(view, *dtype))
+
+  fusestep_tensor found{};
+  int64_t rank = 0;
+  const auto *known = std::ranges::find(torch->dtypes, dtype);
+  if (known == torch->dtypes.end() || torch->getRank(handle, &rank) ||
+      torch->getShape(handle, &found.shape) ||
+      torch->getStrides(handle, &found.strides) ||
+      torch->getData(handle, &found.data))
     return std::nullopt;
-  return fusestep_tensor{static_cast<char *>(view.data) + view.byteOffset,
-                         *dtype,
-                         view.rank,
-                         view.shape,
-                         nullptr,
-                         toDevice(onGpu ? view.deviceNumber : -1)};
+  found.dtype = static_cast<fusestep_dtype>(known - torch->dtypes.begin());
+  found.rank = static_cast<int32_t>(rank);
+  found.device = toDevice(gpu);
+
+  // These calls cannot show that torch has put off negating a tensor. That
+  // comes from the imaginary part of a complex one, so it has gaps or one
+  // element.
+  const int64_t elements = countContiguous(found);
+  if (elements <= 1 && found.dtype <= FUSESTEP_F16 && isNegated(tensor))
+    return std::nullopt;
+  if (elements >= 0)
+    found.strides = nullptr;
+  return found;
 }
 
 fusestep_tensor TensorReader::readDescription(PyObject *description) {

@@ -3,7 +3,7 @@
 #ifndef FUSESTEP_PYTHON_NATIVE_TENSORREADER_H
 #define FUSESTEP_PYTHON_NATIVE_TENSORREADER_H
 
-#include "python/native/Object.h"
+#include "python/native/Libtorch.h"
 
 #include "fusestep/runtime.h"
 
@@ -11,8 +11,6 @@
 #include <vector>
 
 namespace fusestep::python {
-
-struct ExchangeApi;
 
 /// Python names a device by a GPU's index, or -1.
 inline fusestep_device toDevice(int32_t gpu) {
@@ -25,20 +23,35 @@ inline int32_t toGpu(fusestep_device device) {
 /// A descriptor that a reader returns is valid until its next call.
 class TensorReader {
 public:
-  /// `plainTypes` is a tuple of the classes whose memory is just what it seems.
+  /// `plainTypes` is a tuple of the classes whose memory is just what it seems,
+  /// beginning with torch.Tensor.
   explicit TensorReader(PyObject *plainTypes);
 
-  /// Reads an ordinary contiguous tensor through DLPack's C exchange API,
-  /// running no Python. Gives up on anything else.
-  std::optional<fusestep_tensor> readPlain(PyObject *tensor) const;
+  /// Null unless the tensor is of one of those classes, and torch can be asked
+  /// directly.
+  [[nodiscard]] Handle findHandle(PyObject *tensor) const {
+    const auto *type = reinterpret_cast<PyObject *>(Py_TYPE(tensor));
+    for (const Object &plain : types)
+      if (plain.get() == type)
+        return torch->getHandle(tensor);
+    return nullptr;
+  }
+
+  /// Reads an ordinary dense tensor, running no Python. Gives up on any other.
+  std::optional<fusestep_tensor> readPlain(PyObject *tensor,
+                                           Handle handle) const;
+
+  [[nodiscard]] const Libtorch &getTorch() const { return *torch; }
 
   /// Reads a tuple (owner, address, type number, shape, strides, GPU).
   fusestep_tensor readDescription(PyObject *description);
 
 private:
+  [[nodiscard]] bool isNegated(PyObject *tensor) const;
+
   std::vector<Object> types;
-  /// Null with a torch that is too old to offer it.
-  const ExchangeApi *api = nullptr;
+  Object isNeg = own(PyUnicode_InternFromString("is_neg"));
+  const Libtorch *torch = nullptr;
   std::vector<int64_t> shape;
   std::vector<int64_t> strides;
 };

@@ -1,6 +1,7 @@
 #include "python/native/TorchThreads.h"
 
-#include <dlfcn.h>
+#include "python/native/Libtorch.h"
+
 #include <unistd.h>
 
 namespace fusestep::python {
@@ -13,11 +14,8 @@ const pid_t importer = getpid();
 
 /// Searches from torch's own library, in case the process has several OpenMPs.
 GompParallel findParallel() {
-  static const auto found = [] {
-    void *torch = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
-    return reinterpret_cast<GompParallel>(torch ? dlsym(torch, "GOMP_parallel")
-                                                : nullptr);
-  }();
+  static const auto found =
+      reinterpret_cast<GompParallel>(findInTorch("GOMP_parallel"));
   return found;
 }
 

@@ -10,8 +10,17 @@ is_paged
     Large state lives in managed memory on a GPU, and in a mapped file on the CPU.
 offload
     State stays on the host, and the step runs there, for weights on a GPU.
+rounding, seed
+    "nearest" or "stochastic", for 16-bit weights and narrow state; and what decides the chances.
+master_weights
+    "f32" keeps a full copy of each 16-bit weight, and "split" 8 more bits of it.
+max_grad_norm
+    Clips gradients by their joint norm, which `optimizer.grad_norm` then holds.
+in_backward
+    Updates each weight as soon as its gradient is complete, and releases the gradient.
 """
 
+from fusestep.optim._automagic import Automagic3, Automagic4
 from fusestep.optim._bitsandbytes import (
     Adam8bit,
     Adam32bit,
@@ -22,6 +31,7 @@ from fusestep.optim._bitsandbytes import (
     AdEMAMix32bit,
 )
 from fusestep.optim._deepspeed import CPUAdam
+from fusestep.optim._lomo import LoMo
 from fusestep.optim._paged import (
     PagedAdam,
     PagedAdam8bit,
@@ -33,20 +43,29 @@ from fusestep.optim._paged import (
     PagedAdEMAMix8bit,
     PagedAdEMAMix32bit,
 )
-from fusestep.optim._torch import SGD, Adam, AdamW
+from fusestep.optim._timm import Lamb
+from fusestep.optim._torch import SGD, Adafactor, Adam, AdamW
+
+LAMB = Lamb
 
 __all__ = [
+    "LAMB",
     "SGD",
     "AdEMAMix",
     "AdEMAMix8bit",
     "AdEMAMix32bit",
+    "Adafactor",
     "Adam",
     "Adam8bit",
     "Adam32bit",
     "AdamW",
     "AdamW8bit",
     "AdamW32bit",
+    "Automagic3",
+    "Automagic4",
     "CPUAdam",
+    "Lamb",
+    "LoMo",
     "PagedAdEMAMix",
     "PagedAdEMAMix8bit",
     "PagedAdEMAMix32bit",

@@ -3,33 +3,41 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import warnings
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, ClassVar, TypeVar, cast, overload
+from typing import Any, ClassVar, overload
 
 import torch
 
 from fusestep._rule import Rule, shipped
-from fusestep.optim import _checkpoint, _devices, _settings, _state
-from fusestep.optim._engine import Engine, Entry, Layout
+from fusestep.optim import _checkpoint, _devices, _group_state, _scaling, _settings, _state
+from fusestep.optim._autograd import outside_dynamo
+from fusestep.optim._backward import Backward
+from fusestep.optim._engine import UNSCALED, Engine, Entry, Holdings
 from fusestep.optim._settings import Group
+from fusestep.optim._tensors import Layout
 
 Params = Iterable[torch.Tensor] | Iterable[Group] | Iterable[tuple[str, torch.Tensor]]
 Closure = Callable[[], float]
-
-_Method = TypeVar("_Method")
-
-
-def _outside_dynamo(method: _Method) -> _Method:
-    """`torch.compile` cannot trace into the runtime, and need not."""
-    disable: Any = torch.compiler.disable
-    return cast(_Method, disable(method))
 
 
 class FusedOptimizer(torch.optim.Optimizer):
     """A subclass names a spec and gives its constructor a signature."""
 
     _spec: ClassVar[str | Rule]
+    _needs_step: ClassVar[bool] = True
+    """If not, each backward pass is a whole step."""
+    _owns_gradients: ClassVar[bool] = False
+    """If so, it does the accumulating of 16-bit gradients, and releases all that it has used."""
+    _step_supports_amp_scaling = True
+
     _engine: Engine | None = None
+    _constructing = False
+    _overflow: torch.Tensor | None = None
+
+    grad_norm: torch.Tensor | None = None
+    """With `max_grad_norm`, the norm that the last step found, before clipping."""
 
     def __init__(self, params: Params, settings: Group, common: Group) -> None:
         for name in common:
@@ -37,15 +45,28 @@ class FusedOptimizer(torch.optim.Optimizer):
                 raise TypeError(f"{type(self).__name__} got an unexpected keyword '{name}'")
         _settings.refuse_unsupported(common)
         storage = {k: common.get(k, default) for k, default in _settings.COMMON_DEFAULTS.items()}
+        self._constructing = True
         super().__init__(params, settings | storage | _checkpoint.stamp(self._rule))
+        del self._constructing
         self._check([self.defaults | {"params": []}])
-        self._engine = self._check(self.param_groups)
+        self._adopt(self._check(self.param_groups))
 
     @property
     def _rule(self) -> Rule:
         return shipped(self._spec) if isinstance(self._spec, str) else self._spec
 
+    @functools.cached_property
+    def _backward(self) -> Backward:
+        return Backward(self)
+
     # What a subclass may change.
+
+    def _begin(self, group: Group) -> None:
+        """Complete a new group."""
+        group.update(_group_state.fresh(self._rule))
+
+    def _kept_on_load(self, group: Group) -> Iterable[str]:
+        return _checkpoint.kept_settings(group)
 
     def _translate(self, group: Group) -> Group:
         """The group in the spec's terms."""
@@ -80,11 +101,26 @@ class FusedOptimizer(torch.optim.Optimizer):
         engine.prepare()
         return engine
 
+    def _adopt(self, engine: Engine) -> Engine:
+        if self._engine is not None:
+            self._engine.finish()
+        self._engine = engine
+        self._backward.follow(self.param_groups)
+        return engine
+
     def _current_engine(self) -> Engine:
-        if self._engine is None or not self._engine.mirrors(self.param_groups):
-            self._engine = Engine(self._rule, self.param_groups)
-        self._configure(self._engine, self.param_groups)
-        return self._engine
+        engine = self._engine
+        if engine is None or not engine.mirrors(self.param_groups):
+            engine = self._adopt(Engine(self._rule, self.param_groups))
+        self._configure(engine, self.param_groups)
+        return engine
+
+    def _locate(self, weight: torch.Tensor) -> tuple[Engine, int | None]:
+        """A weight's slot, if it has one. Takes constant time unless the groups have changed."""
+        engine = self._engine
+        if engine is None or engine.find(weight, self.param_groups) is None:
+            engine = self._current_engine()
+        return engine, engine.find(weight, self.param_groups)
 
     def _refit(self, is_due: Callable[[Layout, Entry], bool]) -> None:
         """Bring existing state up to date ahead of the next step, which reports any error."""
@@ -99,7 +135,16 @@ class FusedOptimizer(torch.optim.Optimizer):
                     if is_due(engine.layout(index), entry):
                         self._provide(engine, index)
 
-    @_outside_dynamo
+    def _holdings(self) -> Holdings:
+        return Holdings(self.param_groups, self.state, self._provide)
+
+    def _step_param(self, engine: Engine, index: int) -> None:
+        slot = engine.slots[index]
+        group = self.param_groups[slot.group] | {"params": [slot.tensor]}
+        engine.configure(slot.group, self._translate(group), self._default_format(group))
+        engine.step_param(index, self._holdings())
+
+    @outside_dynamo
     def _step(
         self, closure: Closure | None, copies: list[torch.Tensor] | None = None
     ) -> float | None:
@@ -107,24 +152,37 @@ class FusedOptimizer(torch.optim.Optimizer):
         if closure is not None:
             with torch.enable_grad():
                 loss = closure()
-        replaced: dict[torch.Tensor, Entry] = {}
-
-        def provide(engine: Engine, index: int) -> Entry:
-            tensor = engine.slots[index].tensor
-            replaced[tensor] = dict(self.state.get(tensor, {}))
-            return self._provide(engine, index)
-
         try:
-            self._current_engine().step(self.state, provide, copies)
+            loss_scale = _scaling.attached_to(self)
+            engine = self._current_engine()
+            with self._backward.closing(self.param_groups, scaled=loss_scale is not UNSCALED):
+                engine.step(self._holdings(), copies, loss_scale)
         except Exception:
-            for tensor, entry in replaced.items():
-                if entry:
-                    self.state[tensor].clear()
-                    self.state[tensor].update(entry)
-                else:
-                    self.state.pop(tensor, None)
+            _scaling.detach_from(self)
             raise
+        self._overflow, self.grad_norm = loss_scale.overflow, engine.grad_norm
         return loss
+
+    # Beyond torch.optim.
+
+    @property
+    def step_skipped(self) -> bool:
+        """Whether a `GradScaler` made the last step change nothing. This waits for a GPU."""
+        return self._overflow is not None and bool(self._overflow)
+
+    def hold_updates(self) -> contextlib.AbstractContextManager[None]:
+        """A context in which gradients only accumulate, in spite of `in_backward`.
+
+        The first backward pass after it, or else `step()`, uses their sum.
+        """
+        return self._backward.hold()
+
+    def register_ddp_hook(self, model: torch.nn.parallel.DistributedDataParallel) -> None:
+        """Make `in_backward` wait until `model` has averaged the gradients over its ranks.
+
+        This takes the place of the model's communication hook.
+        """
+        self._backward.attach(model)
 
     # The interface of torch.optim.
 
@@ -139,22 +197,35 @@ class FusedOptimizer(torch.optim.Optimizer):
     def add_param_group(self, param_group: Group) -> None:
         """Add a group. If its settings are refused, the optimizer stays as it was."""
         super().add_param_group(param_group)
-        if self._engine is None:
-            return
         try:
-            self._engine = self._check(self.param_groups)
+            self._begin(self.param_groups[-1])
+            if not self._constructing:
+                self._adopt(self._check(self.param_groups))
         except Exception:
             self.param_groups.pop()
             raise
 
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Reset the gradients."""
+        super().zero_grad(set_to_none)
+        if not self._needs_step:
+            self._backward.reset()
+
     def state_dict(self) -> dict[str, Any]:
         """The state and the groups' settings, by reference as in `torch.optim`."""
+        if self._engine is not None and self._engine.unfinished:
+            warnings.warn(
+                "weights have been updated in backward, and their groups wait for step(); a run "
+                "that resumes from this state will miss that part of the step",
+                stacklevel=2,
+            )
         # An option set since the last step may need more state, and loading will expect it.
         self._refit(lambda layout, entry: not layout.keys() <= entry.keys())
         return super().state_dict()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
+        self._backward.follow(self.param_groups)
         # Copying or unpickling leaves paged state in ordinary memory.
         if any(group.get("is_paged") for group in self.param_groups):
             self._refit(lambda layout, _: any(need.paged for need in layout.values()))
@@ -178,7 +249,7 @@ class FusedOptimizer(torch.optim.Optimizer):
             if _checkpoint.is_foreign(checkpoint):
                 checkpoint = self._upgrade(checkpoint)
             groups = _checkpoint.merge_groups(
-                self._rule, self.param_groups, checkpoint["param_groups"]
+                self._rule, self.param_groups, checkpoint["param_groups"], self._kept_on_load
             )
             loaded.update(_checkpoint.read_state(self._check(groups), groups, checkpoint))
             numbered = [group | {"params": list(range(len(group["params"])))} for group in groups]
@@ -186,6 +257,9 @@ class FusedOptimizer(torch.optim.Optimizer):
 
         def put_back(_: torch.optim.Optimizer) -> None:
             self.state.update(loaded)
+            # A step that began in backward belongs to the state that has gone.
+            self._engine = None
+            self._backward.reset()
             # A rate on a GPU stays the same tensor, which a captured graph may read.
             for group, rate in zip(self.param_groups, rates, strict=True):
                 if isinstance(rate, torch.Tensor) and _devices.active.gpu_of(rate) is not None:

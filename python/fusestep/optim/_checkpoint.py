@@ -1,11 +1,11 @@
 """Checks a `state_dict` against an optimizer, and makes the groups and state to load from it."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from fusestep._rule import Rule
-from fusestep.optim import _state
+from fusestep.optim import _group_state, _state
 from fusestep.optim._engine import Engine, Entry
 from fusestep.optim._settings import PLACEMENT_DEFAULTS, STORAGE_DEFAULTS, Group
 
@@ -21,8 +21,23 @@ def is_foreign(checkpoint: Mapping[str, Any]) -> bool:
     return all("fusestep_rule" not in group for group in checkpoint["param_groups"])
 
 
-def merge_groups(rule: Rule, groups: Sequence[Group], saved: Sequence[Group]) -> list[Group]:
-    """The saved settings over the present ones, except for placement and a chosen format."""
+def kept_settings(group: Group) -> list[str]:
+    """What a checkpoint leaves alone: where and when the step runs, and any chosen storage."""
+    kept = ["capturable", "in_backward", *PLACEMENT_DEFAULTS]
+    if group.get("state_format") is not None:
+        kept += STORAGE_DEFAULTS
+    if group.get("master_weights") is not None:
+        kept.append("master_weights")
+    return kept
+
+
+def merge_groups(
+    rule: Rule,
+    groups: Sequence[Group],
+    saved: Sequence[Group],
+    kept: Callable[[Group], Iterable[str]],
+) -> list[Group]:
+    """The saved settings and group state over the present ones, except for those `kept`."""
     if len(saved) != len(groups):
         raise ValueError(
             f"the checkpoint has {len(saved)} parameter group(s), and the optimizer {len(groups)}"
@@ -30,13 +45,8 @@ def merge_groups(rule: Rule, groups: Sequence[Group], saved: Sequence[Group]) ->
     merged = []
     for number, (group, other) in enumerate(zip(groups, saved, strict=True)):
         _check_group(rule, number, group, other)
-        kept = [
-            "params",
-            "capturable",
-            *PLACEMENT_DEFAULTS,
-            *(STORAGE_DEFAULTS if group.get("state_format") is not None else ()),
-        ]
-        merged.append(group | copy.deepcopy(other) | {k: group[k] for k in kept if k in group})
+        own = {name: group[name] for name in ("params", *kept(group)) if name in group}
+        merged.append(group | copy.deepcopy(other) | own | _group_state.read(rule, number, other))
     return merged
 
 
@@ -71,16 +81,22 @@ def read_state(
         if not entry or slot.tensor in state:
             continue
         engine.bind_weight(index)
-        _check_keys(engine, index, entry)
-        saved, wanted = (g[slot.group].get("state_format") for g in (saved_groups, groups))
-        state[slot.tensor] = _state.load(engine, index, entry, (saved, wanted))
+        saved, wanted = saved_groups[slot.group], groups[slot.group]
+        same_options = all(saved.get(name) == wanted.get(name) for name in engine.rule.options)
+        _check_keys(engine, index, entry, windows=same_options)
+        formats = saved.get("state_format"), wanted.get("state_format")
+        state[slot.tensor] = _state.load(engine, index, entry, formats)
     return state
 
 
-def _check_keys(engine: Engine, index: int, entry: Entry) -> None:
-    """Scales are left to the format, which may differ from the checkpoint's."""
-    layout = engine.layout(index)
-    for name in ["step", *(state.name for state in engine.rule.states)]:
+def _check_keys(engine: Engine, index: int, entry: Entry, *, windows: bool) -> None:
+    """Scales are left to the format, and planes to the options, which may be new."""
+    rule, layout = engine.rule, engine.layout(index)
+    names = ["step", *(state.name for state in rule.states)]
+    for state in rule.states:
+        if state.window and windows:
+            names += _state.buffers_of(rule, state, layout)
+    for name in names:
         if name in layout and entry.get(name) is None:
             raise ValueError(
                 f"{engine.slots[index].label}: the state '{name}' is missing; "

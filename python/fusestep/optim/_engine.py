@@ -3,18 +3,22 @@
 The tensors in Python are the only state, so an engine can be thrown away and made anew.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+import contextlib
+from collections.abc import Callable, MutableMapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 
 from fusestep import _native
 from fusestep._rule import Rule
 from fusestep.optim import _devices, _settings, _tensors
+from fusestep.optim._group_state import GroupBindings
 from fusestep.optim._settings import Group
+from fusestep.optim._tensors import Layout
 
 Entry = dict[str, Any]
-Layout = dict[str, _tensors.Need]
+
+_Result = TypeVar("_Result")
 
 _BUFFER_NAMES = {"param": "the weight", "grad": "the gradient", "copy": "the copy"}
 _BUMPS_LISTS = torch.__version__ >= "2.5"
@@ -35,30 +39,70 @@ class Slot(NamedTuple):
         return f"parameter {self.position} of group {self.group}"
 
 
+class Holdings(NamedTuple):
+    """Where a step finds its state."""
+
+    groups: Sequence[Group]
+    state: MutableMapping[torch.Tensor, Entry]
+    provide: Callable[["Engine", int], Entry]
+    """Makes or converts the state of the slot with this index, if it does not fit."""
+
+
+class LossScale(NamedTuple):
+    """What a `GradScaler` tells a step."""
+
+    scale: torch.Tensor | None = None
+    overflow: torch.Tensor | None = None
+
+
+UNSCALED = LossScale()
+
+
 class Engine:
     def __init__(self, rule: Rule, groups: Sequence[Group]) -> None:
         self.rule = rule
         self.slots: list[Slot] = []
         self._binder = _native.create(rule.handle, _devices.active.plain_types)
         self._members = [list(group["params"]) for group in groups]
-        self._variants: list[object] = [None] * len(groups)
-        self.distinct: list[int] = []
-        """The slots, less those that repeat a tied weight."""
-        self._provide: Callable[[Engine, int], Entry] | None = None
+        self._settings = [_settings.Applied(self._binder, i, rule) for i in range(len(groups))]
+        self._indices: dict[int, int] = {}
+        self._groups = GroupBindings(self._binder, rule)
+        self._loss_scale = UNSCALED
+        self.unfinished = False
+        """Whether `step_param` has left work to its group."""
 
-        seen: set[int] = set()
+        # For the call in progress.
+        self._holdings: Holdings | None = None
+        self._stepping: Sequence[int] = ()
+        self._replaced: dict[torch.Tensor, Entry] = {}
+
         for number, members in enumerate(self._members):
             _native.add_group(self._binder)
             names = groups[number].get("param_names", ())
             for position, tensor in enumerate(members):
                 name = str(names[position]) if len(names) == len(members) else None
                 # A tied weight is listed twice, and updated once.
-                first = id(tensor) not in seen
-                seen.add(id(tensor))
-                if first:
-                    self.distinct.append(len(self.slots))
+                first = self._indices.setdefault(id(tensor), len(self.slots)) == len(self.slots)
                 _native.add_param(self._binder, number, tensor if first else None, name)
                 self.slots.append(Slot(tensor, number, position, name))
+
+    @property
+    def distinct(self) -> list[int]:
+        """The slots, less those that repeat a tied weight."""
+        return list(self._indices.values())
+
+    @property
+    def grad_norm(self) -> torch.Tensor | None:
+        return self._groups.grad_norm
+
+    def find(self, tensor: torch.Tensor, groups: Sequence[Group]) -> int | None:
+        """A weight's slot, if it is still in that place in `groups`. Takes constant time."""
+        with contextlib.suppress(LookupError):
+            index = self._indices[id(tensor)]
+            slot = self.slots[index]
+            if groups[slot.group]["params"][slot.position] is tensor:
+                return index
+        return None
 
     def mirrors(self, groups: Sequence[Group]) -> bool:
         return len(groups) == len(self._members) and all(
@@ -68,13 +112,8 @@ class Engine:
 
     def configure(self, index: int, settings: Group, default_format: str) -> None:
         """Take one group's present settings."""
-        variant = (default_format, _settings.snapshot(self.rule, settings))
         try:
-            if variant != self._variants[index]:
-                self._variants[index] = None
-                _settings.apply_variant(self._binder, index, self.rule, settings, default_format)
-                self._variants[index] = variant
-            _settings.apply_hypers(self._binder, index, self.rule, settings)
+            self._settings[index].update(settings, default_format)
         except ValueError as error:
             raise ValueError(f"group {index}: {error}") from None
 
@@ -94,28 +133,71 @@ class Engine:
 
     def layout(self, index: int) -> Layout:
         """The state that a parameter needs, once its weight is bound."""
-        return {
-            name: _tensors.Need(_tensors.DTYPES[dtype], shape, None if gpu < 0 else gpu, paged != 0)
-            for name, dtype, shape, gpu, paged in _native.layout(self._binder, index)
-        }
+        return _tensors.read_layout(_native.layout(self._binder, index))
 
     def step(
         self,
-        state: Mapping[torch.Tensor, Entry],
-        provide: Callable[["Engine", int], Entry],
+        holdings: Holdings,
         copies: list[torch.Tensor] | None = None,
+        loss_scale: LossScale = UNSCALED,
     ) -> None:
-        """Step. `provide(self, index)` is called for state that is missing or does not fit."""
-        if self._provide is not None:
+        """Update every weight that has a gradient, and then the groups."""
+        entries = holdings.state if isinstance(holdings.state, dict) else dict(holdings.state)
+        groups = range(len(holdings.groups))
+        written = self._attempt(holdings, groups, loss_scale, _native.step, self, entries, copies)
+        self.unfinished = False
+        _wrote(written)
+
+    def step_param(self, index: int, holdings: Holdings) -> None:
+        """Update one weight. What its group does as a whole waits for `step` or `finish`."""
+        slot = self.slots[index]
+        entry = holdings.state.get(slot.tensor)
+        self._attempt(holdings, [slot.group], UNSCALED, _native.step_param, index, self, entry)
+        self.unfinished = bool(self.rule.group_states)
+        _wrote([slot.tensor])
+
+    def finish(self) -> None:
+        """Do any work that `step_param` has left, before this engine is thrown away."""
+        if self.unfinished:
+            _native.finish(self._binder)
+            self.unfinished = False
+            _wrote([])
+
+    def _attempt(
+        self,
+        holdings: Holdings,
+        groups: Sequence[int],
+        loss_scale: LossScale,
+        step: Callable[..., _Result],
+        *arguments: object,
+    ) -> _Result:
+        """Take a native step. If that is refused, any state that it made is taken back."""
+        if self._holdings is not None:
             raise RuntimeError("this optimizer is already stepping, on another thread")
-        self._provide = provide
+        self._holdings, self._stepping = holdings, groups
         try:
-            entries = state if isinstance(state, dict) else dict(state)
-            written = _native.step(self._binder, self, entries, copies, torch.get_num_threads())
+            if loss_scale is not self._loss_scale:
+                self._set_loss_scale(loss_scale)
+            return step(self._binder, *arguments, torch.get_num_threads())
+        except Exception:
+            for tensor, entry in self._replaced.items():
+                if entry:
+                    holdings.state[tensor].clear()
+                    holdings.state[tensor].update(entry)
+                else:
+                    holdings.state.pop(tensor, None)
+            raise
         finally:
-            self._provide = None
-        _bump_versions(written)
-        _devices.active.stepped()
+            self._holdings = None
+            self._replaced.clear()
+
+    def _set_loss_scale(self, loss_scale: LossScale) -> None:
+        scale, overflow = (
+            None if tensor is None else _tensors.describe(tensor, "the loss scale", written=False)
+            for tensor in loss_scale
+        )
+        _native.set_loss_scale(self._binder, scale, overflow)
+        self._loss_scale = loss_scale
 
     # The native code calls these.
 
@@ -128,14 +210,22 @@ class Engine:
         return _tensors.describe(tensor, f"{label}: {what}", written=buffer != "grad")
 
     def provide(self, index: int) -> Entry:
-        assert self._provide is not None
-        return self._provide(self, index)
+        assert self._holdings is not None
+        tensor = self.slots[index].tensor
+        self._replaced[tensor] = dict(self._holdings.state.get(tensor, {}))
+        return self._holdings.provide(self, index)
+
+    def bind_groups(self) -> None:
+        assert self._holdings is not None
+        may_skip = self._loss_scale.overflow is not None
+        self._groups.bind(self._holdings.groups, self._stepping, may_skip=may_skip)
 
 
-def _bump_versions(tensors: list[torch.Tensor]) -> None:
-    """Let autograd notice that what it saved has changed."""
-    if _BUMPS_LISTS:
+def _wrote(tensors: list[torch.Tensor]) -> None:
+    """Follows each step, and lets autograd notice that what it saved has changed."""
+    if tensors and _BUMPS_LISTS:
         torch.autograd.graph.increment_version(tensors)
     else:
         for tensor in tensors:
             torch.autograd.graph.increment_version(tensor)
+    _devices.active.stepped()

@@ -4,8 +4,10 @@ import inspect
 import weakref
 from typing import Any, SupportsIndex
 
+from fusestep._errors import SpecError
 from fusestep._rule import Rule
 from fusestep.optim._base import FusedOptimizer
+from fusestep.optim._settings import COMMON_DEFAULTS
 
 _classes: "weakref.WeakValueDictionary[Rule, type[FusedOptimizer]]" = weakref.WeakValueDictionary()
 
@@ -13,6 +15,12 @@ _classes: "weakref.WeakValueDictionary[Rule, type[FusedOptimizer]]" = weakref.We
 def class_for(rule: Rule) -> type[FusedOptimizer]:
     if known := _classes.get(rule):
         return known
+    for name in rule.group_states:
+        if name in ("params", "param_names", *rule.defaults(), *COMMON_DEFAULTS):
+            raise SpecError(
+                f"{rule.source}: the group state '{name}' needs another name, since a parameter "
+                "group holds a setting under that one"
+            )
     signature = _signature(rule)
 
     class Loaded(FusedOptimizer):

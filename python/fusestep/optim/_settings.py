@@ -17,17 +17,25 @@ Group = dict[str, Any]
 
 STORAGE_DEFAULTS: Group = {"state_format": None, "min_8bit_size": 4096}
 PLACEMENT_DEFAULTS: Group = {"is_paged": False, "offload": False}
-COMMON_DEFAULTS = STORAGE_DEFAULTS | PLACEMENT_DEFAULTS
-
-# Keywords that callers of other optimizers pass, each with the one value that holds here.
-FIXED: Group = {
-    "args": None,
-    "differentiable": False,
-    "in_backward": False,
-    "master_weights": None,
-    "max_grad_norm": None,
+STEP_DEFAULTS: Group = {
     "rounding": "nearest",
     "seed": None,
+    "master_weights": None,
+    "max_grad_norm": None,
+    "in_backward": False,
+}
+COMMON_DEFAULTS = STORAGE_DEFAULTS | PLACEMENT_DEFAULTS | STEP_DEFAULTS
+
+# Keywords that callers of other optimizers pass, each with the one value that holds here.
+FIXED: Group = {"args": None, "differentiable": False}
+
+_VARIANT = (*(name for name in COMMON_DEFAULTS if name != "max_grad_norm"), *FIXED, "capturable")
+
+# The values of some keywords, in the order of the runtime's numbers for them.
+_CHOICES: dict[str, tuple[object, ...]] = {
+    "rounding": ("nearest", "stochastic"),
+    "master_weights": (None, "f32", "split"),
+    "in_backward": (False, True, "local"),
 }
 
 
@@ -43,20 +51,59 @@ def format_of(state_format: object, state: str) -> str | None:
     return chosen if isinstance(chosen, str) else None
 
 
-def snapshot(rule: Rule, group: Group) -> list[object]:
-    """The settings that can change a kernel, in a form that later edits leave alone."""
-    values = map(group.get, (*rule.options, *COMMON_DEFAULTS, *FIXED, "capturable"))
-    return [dict(value) if isinstance(value, dict) else value for value in values]
+class Applied:
+    """One group's settings in the runtime. Most steps change few of them, or none."""
+
+    def __init__(self, binder: _native.Binder, index: int, rule: Rule) -> None:
+        self._binder, self._index, self._rule = binder, index, rule
+        self._variant_names = (*rule.options, *_VARIANT)
+        self._variant: list[object] | None = None
+        self._defaults = rule.hypers | {"max_grad_norm": (None,)}
+        self._hypers: dict[str, object] = {}
+        """The objects last applied, if they cannot have changed since."""
+
+    def update(self, group: Group, default_format: str) -> None:
+        clips = group.get("max_grad_norm") is not None
+        variant = [*map(group.get, self._variant_names), default_format, clips]
+        if variant != self._variant:
+            self._variant = None
+            _apply_variant(self._binder, self._index, self._rule, group, default_format)
+            self._variant = [dict(v) if isinstance(v, Mapping) else v for v in variant]
+        for name, defaults in self._defaults.items():
+            given = group.get(name, defaults)
+            if given is not self._hypers.get(name, self):
+                self._hypers.pop(name, None)
+                _apply_hyper(self._binder, self._index, group, name, defaults)
+                if _is_constant(given):
+                    self._hypers[name] = given
 
 
-def apply_variant(
+def _is_constant(value: object) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_constant, value))
+    return value is None or isinstance(value, int | float)
+
+
+def _apply_variant(
     binder: _native.Binder, index: int, rule: Rule, group: Group, default_format: str
 ) -> None:
+    """The settings that can change a kernel."""
     refuse_unsupported(group)
     _refuse_capture_on_host(group)
-    common = {name: value for name, value in COMMON_DEFAULTS.items() if name != "state_format"}
-    for name, default in (rule.options | common).items():
-        _native.set_option(binder, index, name, _as_integer(name, group.get(name, default)))
+    group = rule.options | COMMON_DEFAULTS | group
+    if _choose(group, "in_backward") and group["max_grad_norm"] is not None:
+        raise ValueError(
+            "max_grad_norm needs every gradient before the first update, so it cannot be combined "
+            "with stepping in backward; pass max_grad_norm=None or in_backward=False"
+        )
+    integers = (*rule.options, *PLACEMENT_DEFAULTS, "min_8bit_size")
+    options = {name: min(_as_integer(name, group[name]), 2**63 - 1) for name in integers} | {
+        "stochastic": _choose(group, "rounding"),
+        "master_weights": _choose(group, "master_weights"),
+        "seed": seed_of(group),
+    }
+    for name, value in options.items():
+        _native.set_option(binder, index, name, value)
 
     _native.set_format(binder, index, None, default_format)
     chosen = group.get("state_format")
@@ -68,19 +115,32 @@ def apply_variant(
         _native.set_format(binder, index, state, fmt)
 
 
-def apply_hypers(binder: _native.Binder, index: int, rule: Rule, group: Group) -> None:
-    for name, defaults in rule.hypers.items():
-        given = group.get(name, defaults)
-        if name == "lr" and isinstance(given, torch.Tensor) and _stays_on_gpu(given, group):
-            _native.bind_hyper(binder, index, name, _tensors.describe(given, name, written=False))
-            continue
-        try:
-            members = given if len(defaults) > 1 or given is defaults else [given]
-            values = [_as_real(value) for value in members]
-        except (TypeError, ValueError, RuntimeError) as error:
-            wanted = f"{len(defaults)} numbers" if len(defaults) > 1 else "a number"
-            raise ValueError(f"{name} must be {wanted}, found {given!r}") from error
-        _native.set_hyper(binder, index, name, values or [math.nan])
+def _apply_hyper(
+    binder: _native.Binder, index: int, group: Group, name: str, defaults: tuple[object, ...]
+) -> None:
+    given = group.get(name, defaults)
+    if name == "lr" and isinstance(given, torch.Tensor) and _stays_on_gpu(given, group):
+        _native.bind_hyper(binder, index, name, _tensors.describe(given, name, written=False))
+        return
+    try:
+        members = given if len(defaults) > 1 or given is defaults else [given]
+        values = [_as_real(value) for value in members]
+    except (TypeError, ValueError, RuntimeError) as error:
+        wanted = f"{len(defaults)} numbers" if len(defaults) > 1 else "a number"
+        raise ValueError(f"{name} must be {wanted}, found {given!r}") from error
+    _native.set_hyper(binder, index, name, values or [math.nan])
+
+
+def seed_of(group: Group) -> int:
+    seed = group.get("seed")
+    return 0 if seed is None else _as_integer("seed", seed) % 2**63
+
+
+def _choose(group: Group, name: str) -> int:
+    choices = _CHOICES[name]
+    if group[name] not in choices:
+        raise ValueError(f"{name} must be one of {choices}, found {group[name]!r}")
+    return choices.index(group[name])
 
 
 def _stays_on_gpu(value: torch.Tensor, group: Group) -> bool:
@@ -110,8 +170,8 @@ def _as_real(value: Any) -> float:
 
 def _as_integer(name: str, value: Any) -> int:
     try:
-        return min(operator.index(value), 2**63 - 1)
+        return operator.index(value)
     except TypeError:
         if isinstance(value, float) and value.is_integer():
-            return _as_integer(name, int(value))
+            return int(value)
         raise ValueError(f"{name} must be a bool or an integer, found {value!r}") from None

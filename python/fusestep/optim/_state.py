@@ -8,8 +8,11 @@ import torch
 
 from fusestep._rule import Rule, State, shipped
 from fusestep.optim import _devices, _tensors
-from fusestep.optim._engine import Engine, Entry
+from fusestep.optim._engine import Engine, Entry, Holdings
 from fusestep.optim._settings import format_of
+from fusestep.optim._tensors import Layout
+
+_MASTERS = ("master_weight", "master_correction")
 
 
 def fit(engine: Engine, index: int, entry: Entry, wanted_format: object) -> Entry:
@@ -32,20 +35,21 @@ def _fit(
     try:
         step = others.pop("step", None)
         tensors = {} if step is None else {"step": _as_counter(step)}
+        # A master copy and a window's planes come and go with the settings.
+        transient = {name: others.pop(name) for name in _MASTERS if name in others}
         for state in rule.states:
-            held = buffers_of(rule, state, entry)
-            if state.name not in layout or held.get(state.name) is None:
+            held = buffers_of(rule, state, others)
+            if state.window:
+                transient |= held
+            elif state.name in layout and held.get(state.name) is not None:
+                tensors |= _reformat(rule, state, held, layout, formats)
+            else:
                 continue
             for name in held:
                 del others[name]
-            _check(state.name, held[state.name], None, layout[state.name].shape)
-            source = _identify(rule, state, held[state.name].dtype, formats[0])
-            target = _identify(rule, state, layout[state.name].dtype, formats[1])
-            if source != target:
-                held = _convert(state, held, source, target)
-            for name, need in buffers_of(rule, state, layout).items():
-                _check(name, held.get(name), need.dtype, need.shape)
-                tensors[name] = held[name]
+        for name in transient.keys() & layout.keys():
+            _check(name, transient[name], layout[name].dtype, layout[name].shape)
+            tensors[name] = transient[name]
     except ValueError as error:
         raise ValueError(f"{slot.label}: {error}") from None
 
@@ -59,8 +63,28 @@ def _fit(
     return fitted | (copy.deepcopy(others) if copying else others)
 
 
+def _reformat(
+    rule: Rule, state: State, held: Entry, layout: Layout, formats: tuple[object, object]
+) -> Entry:
+    """The tensors that hold one state, in the layout's format."""
+    values, need = held[state.name], layout[state.name]
+    _check(state.name, values, None, need.shape)
+    if state.extent != "element":
+        # Torch keeps factors in the weight's type.
+        _check(state.name, values, None if values.is_floating_point() else need.dtype, need.shape)
+        return {state.name: values.to(need.dtype)}
+    source = _identify(rule, state, values.dtype, formats[0])
+    target = _identify(rule, state, need.dtype, formats[1])
+    if source != target:
+        held = _convert(state, held, source, target)
+    needs = buffers_of(rule, state, layout)
+    for name, need in needs.items():
+        _check(name, held.get(name), need.dtype, need.shape)
+    return {name: held[name] for name in needs}
+
+
 def buffers_of(rule: Rule, state: State, items: dict[str, Any]) -> dict[str, Any]:
-    """The items that hold `state`: its codes, under its own name, and any scales."""
+    """The items that hold `state`: its codes, under its own name, and any scales or planes."""
 
     def owner(key: str) -> str | None:
         names = (s.name for s in rule.states if f"{key}_".startswith(f"{s.name}_"))
@@ -132,5 +156,5 @@ def _transcode(state: State, values: torch.Tensor, name: str, held: Entry | None
         for key, outer_key in outer.items():
             _check(outer_key, held.get(outer_key), layout[key].dtype, layout[key].shape)
             entry[key].copy_(held[outer_key])
-    engine.step({values: entry}, lambda *_: entry)
+    engine.step(Holdings([group], {values: entry}, lambda *_: entry))
     return {outer_key: entry[key] for key, outer_key in outer.items()}

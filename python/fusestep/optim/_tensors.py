@@ -20,6 +20,22 @@ class Need(NamedTuple):
     shape: tuple[int, ...]
     gpu: int | None
     paged: bool
+    like_weight: bool
+    """It should take the weight's strides, so that a sweep can follow the order of memory."""
+
+
+Layout = dict[str, Need]
+
+
+def read_layout(needs: list[tuple[str, int, tuple[int, ...], int, int, int]]) -> Layout:
+    # Blocks, rows and packed bits tie a sweep to the row-major order.
+    any_order = all(per_element or not shape for _, _, shape, _, _, per_element in needs)
+    return {
+        name: Need(
+            DTYPES[dtype], shape, None if gpu < 0 else gpu, paged != 0, any_order and each != 0
+        )
+        for name, dtype, shape, gpu, paged, each in needs
+    }
 
 
 def obstacle(tensor: torch.Tensor) -> str | None:
@@ -51,14 +67,14 @@ def describe(tensor: object, what: str, *, written: bool) -> Description:
 
 
 def new_state(weight: torch.Tensor, need: Need) -> torch.Tensor:
-    """Zeros, laid out like the weight where that lets a sweep follow the order of memory."""
+    """Zeros."""
     devices = _devices.active
     if need.paged:
         state = _paging.zeros(need.shape, need.dtype, need.gpu)
     else:
         state = devices.empty(need.shape, need.dtype, need.gpu)
         devices.zero(state)
-    if need.dtype.is_floating_point and need.shape == weight.shape and not weight.is_contiguous():
+    if need.like_weight and not weight.is_contiguous():
         like = torch.empty_like(weight.as_subclass(torch.Tensor), device="meta")
         return state.as_strided_(need.shape, like.stride())
     return state

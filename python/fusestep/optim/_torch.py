@@ -105,6 +105,36 @@ class AdamW(_LikeTorch):
         return group
 
 
+class Adafactor(_LikeTorch):
+    """`torch.optim.Adafactor`. The row and column factors are always f32."""
+
+    _spec = "adafactor"
+
+    def __init__(
+        self,
+        params: Params,
+        lr: Number = 1e-2,
+        beta2_decay: float = -0.8,
+        eps: tuple[float | None, float] = (None, 1e-3),
+        d: float = 1.0,
+        weight_decay: float = 0.0,
+        *,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        **common: Any,
+    ) -> None:
+        settings = dict(
+            lr=lr,
+            beta2_decay=beta2_decay,
+            eps=eps,
+            d=d,
+            weight_decay=weight_decay,
+            foreach=foreach,
+            maximize=maximize,
+        )
+        super().__init__(params, settings, common)
+
+
 class SGD(_LikeTorch):
     """`torch.optim.SGD`. A group without momentum keeps no buffer."""
 

@@ -1,0 +1,118 @@
+"""Automagic3 and Automagic4 of ostris/ai-toolkit, with their signatures."""
+
+import statistics
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+
+from fusestep.optim._base import FusedOptimizer, Params
+from fusestep.optim._settings import Group
+
+
+class _Automagic(FusedOptimizer):
+    """A group's `lr` is read once, into `starting_lr`. From there the rule adapts its `rate`."""
+
+    _owns_gradients = True
+
+    def __init__(self, params: Params, settings: Group, fused: bool, common: Group) -> None:
+        defaults = {"in_backward": fused, "rounding": "stochastic"}
+        super().__init__(params, settings, defaults | common)
+
+    def _begin(self, group: Group) -> None:
+        super()._begin(group)
+        lr = group["lr"]
+        group["starting_lr"] = lr.detach().clone() if isinstance(lr, torch.Tensor) else lr
+        group["in_backward"] = group.pop("fused", group["in_backward"])
+
+    def _translate(self, group: Group) -> Group:
+        return group | {"lr": group.get("starting_lr", group["lr"])}
+
+    def _kept_on_load(self, group: Group) -> Iterable[str]:
+        return self.defaults
+
+    def get_learning_rates(self) -> list[float]:
+        """Each group's present rate. This waits for a GPU."""
+        return [
+            float(group["rate"])
+            or min(max(float(group["starting_lr"]), float(group["min_lr"])), float(group["max_lr"]))
+            for group in self.param_groups
+        ]
+
+    def get_avg_learning_rate(self) -> float:
+        """The mean of the groups' rates."""
+        return statistics.fmean(self.get_learning_rates())
+
+
+class Automagic3(_Automagic):
+    """Raises a group's rate while its updates keep their signs, and lowers it as they flip.
+
+    `fused` is the default for `in_backward`. Either way a gradient is released once it is used.
+    """
+
+    _spec = "automagic3"
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-6,
+        min_lr: float = 1e-8,
+        max_lr: float = 1e3,
+        beta2: float = 0.999,
+        eps: float = 1e-30,
+        clip_threshold: float = 1.0,
+        weight_decay: float = 0.0,
+        polarity_history: int = 8,
+        fused: bool = True,
+        **common: Any,
+    ) -> None:
+        settings = dict(
+            lr=lr,
+            min_lr=min_lr,
+            max_lr=max_lr,
+            beta2=beta2,
+            eps=eps,
+            clip_threshold=clip_threshold,
+            weight_decay=weight_decay,
+            polarity_history=polarity_history,
+        )
+        super().__init__(params, settings, fused, common)
+
+
+class Automagic4(_Automagic):
+    """Like Automagic3, but counts every flip, and damps the elements with the largest gradients.
+
+    A group's first step only measures its gradients, and moves no weight.
+    """
+
+    _spec = "automagic4"
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-6,
+        min_lr: float = 1e-8,
+        max_lr: float = 1e3,
+        beta2: float = 0.999,
+        eps: float = 1e-30,
+        clip_threshold: float = 1.0,
+        weight_decay: float = 0.0,
+        polarity_history: int = 8,
+        fused: bool = True,
+        sensitivity_quantile: float = 0.9,
+        step_target: float = 0.1,
+        **common: Any,
+    ) -> None:
+        settings = dict(
+            lr=lr,
+            min_lr=min_lr,
+            max_lr=max_lr,
+            beta2=beta2,
+            eps=eps,
+            clip_threshold=clip_threshold,
+            weight_decay=weight_decay,
+            polarity_history=polarity_history,
+            sensitivity_quantile=sensitivity_quantile,
+            step_target=step_target,
+        )
+        super().__init__(params, settings, fused, common)

@@ -1,0 +1,29 @@
+"""The protocol of torch's `GradScaler`, which attaches two tensors to an optimizer for a step."""
+
+import torch
+
+from fusestep.optim._engine import UNSCALED, LossScale
+
+_ATTRIBUTES = ("grad_scale", "found_inf")
+
+
+def attached_to(optimizer: torch.optim.Optimizer) -> LossScale:
+    scale, overflow = map(vars(optimizer).get, _ATTRIBUTES)
+    if scale is None and overflow is None:
+        return UNSCALED
+    return LossScale(_as_scalar(scale), _as_scalar(overflow))
+
+
+def detach_from(optimizer: torch.optim.Optimizer) -> None:
+    """After a step that raises, the scaler would leave them, and multiply its next scale in."""
+    for name in _ATTRIBUTES:
+        vars(optimizer).pop(name, None)
+
+
+def _as_scalar(value: torch.Tensor | float | None) -> torch.Tensor | None:
+    if value is None:
+        return None
+    # Where there is no gradient to look at, `found_inf` is a plain zero.
+    if not isinstance(value, torch.Tensor):
+        return torch.tensor(value, dtype=torch.float32, device="cpu")
+    return value.float().reshape(())
