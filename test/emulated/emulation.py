@@ -29,6 +29,5 @@ def need(tool: str) -> str:
 
 
 def list_variants() -> list[tuple[str, str, str]]:
-    """Every shipped rule, weight type and state format."""
-    rules = [line.split()[0] for line in fusestep("list").decode().splitlines()]
-    return list(itertools.product(rules, DTYPES, FORMATS))
+    """Every weight type and state format, for the rules with state and no reductions."""
+    return list(itertools.product(["adam", "adamw", "ademamix", "sgd"], DTYPES, FORMATS))

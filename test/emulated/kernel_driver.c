@@ -44,11 +44,13 @@ int main(void) {
   static void *buffers[MAX_BUFFERS];
   static size_t sizes[MAX_BUFFERS];
   int64_t used = 0;
-  require(readNumber(&used) && used <= MAX_BUFFERS,
+  require(readNumber(&used) && used < MAX_BUFFERS,
           "expected the number of buffers\n");
   for (int64_t count = 0; readNumber(&count);) {
     for (int64_t i = 0; i < used; ++i)
       readBuffer(&buffers[i], &sizes[i]);
+    fusestep_place place = {0, 1, count};
+    buffers[used] = &place;
     require(phases[0](buffers, 1) == 0 && phases[1](buffers, count) == 0,
             "a requirement does not hold\n");
     for (int64_t i = 0; i < used; ++i)

@@ -12,6 +12,7 @@ struct Provider : testing::Test {
     return {
         .abi_version = FUSESTEP_ABI_VERSION,
         .signature = R"({"name": "mock", "options": [], "states": [],
+            "traits": [],
             "formats": [{"name": "f32", "quantized": false}],
             "hypers": [{"name": "lr", "defaults": ["1"], "low": "0",
                         "high": "1", "low_open": false, "high_open": false}]})",
@@ -21,8 +22,8 @@ struct Provider : testing::Test {
               Provider &test = *static_cast<Provider *>(self);
               ++test.requests;
               *program = {.plan = test.plan,
-                          .kernels = nullptr,
-                          .kernel_count = 0,
+                          .kernels = &test.kernel,
+                          .kernel_count = 1,
                           .image = nullptr};
               return test.plan
                          ? FUSESTEP_OK
@@ -46,7 +47,10 @@ struct Provider : testing::Test {
   }
 
   const char *plan =
-      R"({"format": 1, "block": 0, "buffers": [], "phases": []})";
+      R"({"format": 1, "block": 0, "positions": false, "buffers": [],
+      "phases": [{"kind": "scalar", "kernel": "mock", "requirements": [],
+                  "loads": [], "stores": [], "totals": []}]})";
+  fusestep_kernel kernel = [](void *const *, int64_t) { return 0; };
   int requests = 0;
   int destructions = 0;
 };
@@ -88,14 +92,14 @@ TEST_F(Provider, PlansThatCannotRunAreRefused) {
   EXPECT_TRUE(planFails(R"({"format": 99})", "the plan has format 99",
                         FUSESTEP_UNSUPPORTED));
   EXPECT_TRUE(planFails(
-      R"({"format": 1, "block": 0, "buffers": [{"name": "x", "role": "oracle"}]})",
+      R"({"format": 1, "block": 8, "buffers": [{"name": "x", "role": "oracle"}]})",
       "cannot run a plan with the role 'oracle'", FUSESTEP_UNSUPPORTED));
   EXPECT_TRUE(planFails(
-      R"({"format": 1, "block": 0, "buffers": [{"name": "x", "role": "state", "type": "f8"}]})",
+      R"({"format": 1, "block": 8, "buffers": [{"name": "x", "role": "state", "type": "f8"}]})",
       "unknown type 'f8'", FUSESTEP_INVALID));
-  EXPECT_TRUE(
-      planFails(R"({"format": 1, "block": 0, "buffers": [], "phases": [{}]})",
-                "the plan has 1 phases and 0 kernels", FUSESTEP_INVALID));
+  EXPECT_TRUE(planFails(
+      R"({"format": 1, "block": 8, "buffers": [], "phases": [{}, {}]})",
+      "the plan has 2 phases and 1 kernels", FUSESTEP_INVALID));
 }
 
 } // namespace

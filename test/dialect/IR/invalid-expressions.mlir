@@ -65,12 +65,12 @@ optim.func @f(%x) { optim.yield tabulate(4, @f()) }
 
 // -----
 
-// expected-error @below {{expected 'sum', 'max' or 'min' before 'over', found 'abs'}}
+// expected-error @below {{expected 'sum', 'mean', 'max', 'min' or 'quantile' before 'over', found 'abs'}}
 optim.func @f(%x) { optim.yield abs(%x over row) }
 
 // -----
 
-// expected-error @below {{expected group, tensor, matrix, row, column or block, found 'element'}}
+// expected-error @below {{expected global, group, tensor, matrix, row, column or block, found 'element'}}
 optim.func @f(%x) { optim.yield sum(%x over element) }
 
 // -----

@@ -125,7 +125,7 @@ optim.rule @r(%p: param, %g: grad) {
 // -----
 
 optim.rule @r(%p: param, %g: grad) {
-  // expected-error @below {{expected 'nonnegative' or 'precise', found 'positive'}}
+  // expected-error @below {{expected 'nonnegative', 'precise' or 'window', found 'positive'}}
   %s = optim.state "s" : element, positive
   optim.update %p = %g
 }

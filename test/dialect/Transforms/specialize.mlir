@@ -1,6 +1,6 @@
 // RUN: fusestep-opt %s -optim-specialize | FileCheck %s --check-prefix=DEFAULT --implicit-check-not=optim.option
-// RUN: fusestep-opt %s -optim-specialize='enable=a disable=b' | FileCheck %s --check-prefix=SET
-// RUN: not fusestep-opt %s -optim-specialize=enable=c 2>&1 | FileCheck %s --check-prefix=UNKNOWN
+// RUN: fusestep-opt %s -optim-specialize=options=a,b=false | FileCheck %s --check-prefix=SET
+// RUN: not fusestep-opt %s -optim-specialize=options=c 2>&1 | FileCheck %s --check-prefix=UNKNOWN
 
 // The state that is off reads as zero and loses its update.
 // DEFAULT:      %[[A:.+]] = optim.let 0
