@@ -27,6 +27,19 @@ KERNEL(sum) {
 KERNEL(spread) { p[threadIdx.x] = __shfl_sync(~0u, p[threadIdx.x], 3, 16); }
 KERNEL(diverge) { if (threadIdx.x != 7) __shfl_sync(~0u, 1.0f, 0, 32); }
 KERNEL(readUnnamed) { if (threadIdx.x < 16) __shfl_sync(0xffffu, 1.0f, 20, 32); }
+KERNEL(swapWide) {
+  double *q = (double *)p + threadIdx.x;
+  *q = __shfl_xor_sync(~0u, *q, 1);
+}
+template <bool WAITS> __device__ void reverse(float *p) {
+  __shared__ float offers[128];
+  offers[threadIdx.x] = p[threadIdx.x];
+  if (WAITS) __syncthreads();
+  p[threadIdx.x] = offers[127 - threadIdx.x];
+}
+KERNEL(reverse) { reverse<true>(p); }
+KERNEL(reverseInHaste) { reverse<false>(p); }
+KERNEL(leaveEarly) { if (threadIdx.x < 96) __syncthreads(); }
 )";
 
 /// The cubin, or for a virtual architecture the PTX, or else the log.
@@ -127,6 +140,31 @@ TEST_F(Standin, CatchesShufflesWithMissingLanes) {
   EXPECT_EQ(run("diverge", nullptr), CUDA_ERROR_ILLEGAL_INSTRUCTION);
   EXPECT_EQ(run("readUnnamed", nullptr), CUDA_ERROR_ILLEGAL_INSTRUCTION);
   EXPECT_EQ(run("sum", memory.data, 31), CUDA_ERROR_ILLEGAL_INSTRUCTION);
+}
+
+TEST_F(Standin, ShufflesAllBitsOfADouble) {
+  const GpuMemory pair(Bytes("01234567abcdefgh") + Bytes(240, '.'));
+  EXPECT_OK(run("swapWide", pair.data, 32));
+  EXPECT_EQ(pair.peek().substr(0, 16), "abcdefgh01234567");
+}
+
+TEST_F(Standin, SharesMemoryOnlyAcrossABarrier) {
+  Floats values = makeNoise(128, 0);
+  const GpuMemory both(encode(values, FUSESTEP_F32));
+  std::ranges::reverse(values);
+  EXPECT_OK(run("reverse", both.data));
+  EXPECT_EQ(both.peek(), encode(values, FUSESTEP_F32));
+  for (int round = 0; round < 2; ++round) {
+    EXPECT_OK(run("reverseInHaste", both.data));
+    EXPECT_EQ(both.peek().substr(0, 256), Bytes(256, '\xFF'));
+  }
+  EXPECT_EQ(run("reverse", GpuMemory(fill(129, 0)).data, 129),
+            CUDA_ERROR_ILLEGAL_ADDRESS);
+}
+
+TEST_F(Standin, CatchesABarrierThatSomeThreadsMiss) {
+  EXPECT_EQ(run("leaveEarly", nullptr), CUDA_ERROR_ILLEGAL_INSTRUCTION);
+  EXPECT_OK(run("leaveEarly", nullptr, 96));
 }
 
 TEST_F(Standin, CatchesOverruns) {

@@ -50,6 +50,7 @@ void check(uintptr_t address, size_t bytes, size_t alignment, bool isStore) {
   if (bytes == 0)
     return;
   if (!runningStack.contains(address, bytes) &&
+      !runningFunction->shared.contains(address, bytes) &&
       (isStore || !runningFunction->image.contains(address, bytes))) {
     checkOwner(address, bytes);
     if (address & (alignment - 1))

@@ -161,6 +161,7 @@ long long standin_counter(const char *name) {
         {"uploads", counters.uploads},
         {"downloads", counters.downloads},
         {"allocations", counters.allocations},
+        {"allocated_bytes", counters.allocatedBytes},
         {"managed_allocations", counters.managedAllocations},
         {"module_loads", counters.moduleLoads},
         {"live_allocations", counters.liveAllocations},

@@ -34,8 +34,8 @@ struct Context {
 
 struct Counters {
   long long launches, hostWaits, prefetches, uploads, downloads, allocations,
-      managedAllocations, moduleLoads, liveAllocations, liveStreams, liveEvents,
-      queued;
+      allocatedBytes, managedAllocations, moduleLoads, liveAllocations,
+      liveStreams, liveEvents, queued;
 };
 
 extern std::mutex driverMutex;

@@ -36,6 +36,7 @@ CUresult allocate(void **address, size_t bytes, Allocation::Kind kind,
   getAllocations(false)[begin] = {
       {begin, bytes}, kind, getCurrentContext().device, flags};
   ++counters.allocations;
+  counters.allocatedBytes += bytes;
   ++counters.liveAllocations;
   counters.managedAllocations += kind == Allocation::Managed;
   *address = memory;

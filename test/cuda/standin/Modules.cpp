@@ -83,11 +83,14 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module,
                       CUDA_ERROR_NOT_FOUND));
   const auto begin = reinterpret_cast<uintptr_t>(object.dlfo_map_start),
              end = reinterpret_cast<uintptr_t>(object.dlfo_map_end);
+  const auto *shared = static_cast<const uintptr_t *>(
+      dlsym(module->library, "standin_shared_bounds"));
   *function = Handles<Function>::add({module->context,
                                       name,
                                       reinterpret_cast<void (*)(void *)>(entry),
                                       getMaxThreads(module->source, name),
-                                      {begin, end - begin}});
+                                      {begin, end - begin},
+                                      {shared[0], shared[1] - shared[0]}});
   return CUDA_SUCCESS;
 }
 

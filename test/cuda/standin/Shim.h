@@ -11,14 +11,20 @@ inline constexpr const char *shim = R"shim(
 #define __forceinline__ inline
 #define __noinline__
 #define __launch_bounds__(...)
+#define __shared__ static __attribute__((section("standin_shared")))
 #define __align__(n) __attribute__((aligned(n)))
 
 struct standin_index { unsigned x; };
 extern "C" {
 standin_index standin_hook_thread(), standin_hook_block();
 standin_index standin_hook_block_size(), standin_hook_grid_size();
-unsigned standin_hook_shuffle(unsigned mask, unsigned value, int lane, int width, bool isXor);
+unsigned long standin_hook_shuffle(unsigned mask, unsigned long value, int lane, int width, bool isXor);
+void standin_hook_barrier();
 void standin_hook_misaligned(), standin_hook_out_of_bounds();
+
+// The linker marks the ends of the shared memory, if there is any.
+__attribute__((weak, visibility("hidden"))) extern char __start_standin_shared[], __stop_standin_shared[];
+__global__ char *standin_shared_bounds[] = {__start_standin_shared, __stop_standin_shared};
 
 // Hidden, so that they win over the sanitizer's, which only print.
 void __ubsan_handle_type_mismatch_v1(void *, void *) { standin_hook_misaligned(); }
@@ -39,13 +45,17 @@ STANDIN_MATH(ceil, STANDIN_1) STANDIN_MATH(trunc, STANDIN_1)
 STANDIN_MATH(rint, STANDIN_1) STANDIN_MATH(pow, STANDIN_2)
 STANDIN_MATH(fmin, STANDIN_2) STANDIN_MATH(fmax, STANDIN_2)
 STANDIN_MATH(fmod, STANDIN_2) STANDIN_MATH(copysign, STANDIN_2)
-STANDIN_MATH(fma, STANDIN_3)
+STANDIN_MATH(asin, STANDIN_1) STANDIN_MATH(fma, STANDIN_3)
 }
 
 #define threadIdx standin_hook_thread()
 #define blockIdx standin_hook_block()
 #define blockDim standin_hook_block_size()
 #define gridDim standin_hook_grid_size()
+#define __syncthreads standin_hook_barrier
+
+inline int __popc(unsigned x) { return __builtin_popcount(x); }
+inline int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
 
 #define STANDIN_CAST(name, To, From) \
   __attribute__((no_sanitize("address", "alignment"))) \
@@ -57,18 +67,19 @@ STANDIN_CAST(__uint_as_float, float, unsigned)
 STANDIN_CAST(__double_as_longlong, long long, double)
 STANDIN_CAST(__longlong_as_double, double, long long)
 
-#define STANDIN_SHUFFLE(name, T, isXor) \
+#define STANDIN_SHUFFLE(name, T, Bits, isXor) \
   __attribute__((no_sanitize("address", "alignment"))) \
   inline T name(unsigned mask, T value, int lane, int width = 32) { \
-    return __builtin_bit_cast(T, standin_hook_shuffle( \
-        mask, __builtin_bit_cast(unsigned, value), lane, width, isXor)); \
+    return __builtin_bit_cast(T, (Bits)standin_hook_shuffle( \
+        mask, __builtin_bit_cast(Bits, value), lane, width, isXor)); \
   }
-STANDIN_SHUFFLE(__shfl_sync, float, false)
-STANDIN_SHUFFLE(__shfl_sync, int, false)
-STANDIN_SHUFFLE(__shfl_sync, unsigned, false)
-STANDIN_SHUFFLE(__shfl_xor_sync, float, true)
-STANDIN_SHUFFLE(__shfl_xor_sync, int, true)
-STANDIN_SHUFFLE(__shfl_xor_sync, unsigned, true)
+#define STANDIN_SHUFFLES(T, Bits) \
+  STANDIN_SHUFFLE(__shfl_sync, T, Bits, false) STANDIN_SHUFFLE(__shfl_xor_sync, T, Bits, true)
+STANDIN_SHUFFLES(float, unsigned)
+STANDIN_SHUFFLES(int, unsigned)
+STANDIN_SHUFFLES(unsigned, unsigned)
+STANDIN_SHUFFLES(double, unsigned long)
+STANDIN_SHUFFLES(long long, unsigned long)
 #line 1 "kernel.cu"
 )shim";
 

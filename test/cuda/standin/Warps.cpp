@@ -11,6 +11,7 @@
 #include <cfenv>
 #include <cinttypes>
 #include <cstdio>
+#include <utility>
 
 using namespace standin;
 namespace fibers = boost::context::detail;
@@ -20,23 +21,28 @@ const Function *standin::runningFunction;
 
 namespace {
 
-constexpr unsigned warpSize = 32;
+constexpr unsigned warpSize = 32, maxWarps = 32;
 constexpr size_t stackSize = size_t{256} << 10;
 
 struct Lane {
   boost::context::stack_context stack;
   fibers::fcontext_t fiber;
   /// Of the shuffle that it waits in.
-  unsigned mask, source, offered, received;
+  unsigned mask, source;
+  uint64_t offered, received;
   bool isXor;
 };
 
+struct Warp {
+  std::array<Lane, warpSize> lanes;
+  /// A bit for each lane. One that is in none has returned.
+  unsigned ready, waiting, atBarrier;
+};
+
 // The driver's lock guards all of these.
-std::array<Lane, warpSize> lanes;
+std::array<Warp, maxWarps> warps;
 Launch launch;
 unsigned block, thread;
-/// A bit for each lane. One that is in neither has returned.
-unsigned ready, waiting;
 CUresult fault;
 fibers::fcontext_t scheduler;
 
@@ -63,7 +69,8 @@ template <typename Visit> void forEachLane(unsigned mask, Visit visit) {
 }
 
 /// Completes each shuffle that all of its lanes have reached.
-void exchange() {
+void exchange(Warp &warp) {
+  auto &[lanes, ready, waiting, atBarrier] = warp;
   for (unsigned left = waiting; left;) {
     const Lane &first = lanes[std::countr_zero(left)];
     left &= left - 1;
@@ -74,7 +81,7 @@ void exchange() {
     });
     if (!met)
       continue;
-    forEachLane(first.mask, [](int index) {
+    forEachLane(first.mask, [&](int index) {
       lanes[index].received = lanes[lanes[index].source].offered;
     });
     ready |= first.mask;
@@ -83,40 +90,70 @@ void exchange() {
   }
 }
 
-void runWarp(unsigned firstThread) {
-  ready = ~0U >> (warpSize - std::min(warpSize, launch.threads - firstThread));
-  waiting = 0;
-  forEachLane(ready, [](int index) {
-    Lane &lane = lanes[index];
+void startWarp(unsigned firstThread) {
+  Warp &warp = warps[firstThread / warpSize];
+  warp.ready =
+      ~0U >> (warpSize - std::min(warpSize, launch.threads - firstThread));
+  warp.waiting = warp.atBarrier = 0;
+  forEachLane(warp.ready, [&](int index) {
+    Lane &lane = warp.lanes[index];
     if (!lane.stack.sp)
       lane.stack =
           boost::context::protected_fixedsize_stack(stackSize).allocate();
     lane.fiber = fibers::make_fcontext(lane.stack.sp, stackSize, runThread);
   });
-  while (ready && !fault) {
-    const int index = std::countr_zero(ready);
-    Lane &lane = lanes[index];
-    ready &= ready - 1;
+}
+
+/// Runs it as far ahead of the other warps as it can get.
+void runWarp(unsigned firstThread) {
+  Warp &warp = warps[firstThread / warpSize];
+  while (warp.ready && !fault) {
+    const int index = std::countr_zero(warp.ready);
+    Lane &lane = warp.lanes[index];
+    warp.ready &= warp.ready - 1;
     thread = firstThread + index;
     runningStack = {reinterpret_cast<uintptr_t>(lane.stack.sp) - stackSize,
                     stackSize};
     lane.fiber = fibers::jump_fcontext(lane.fiber, nullptr).fctx;
-    if (!ready)
-      exchange();
+    if (!warp.ready)
+      exchange(warp);
   }
-  if (waiting && !fault) {
-    thread = firstThread + std::countr_zero(waiting);
+  if (warp.waiting && !fault) {
+    thread = firstThread + std::countr_zero(warp.waiting);
     report(CUDA_ERROR_ILLEGAL_INSTRUCTION,
            "a shuffle names lanes that do not reach it");
   }
 }
 
+void runBlock() {
+  // CUDA does not clear shared memory. This is a NaN in every type.
+  const Range &shared = launch.function->shared;
+  std::fill_n(std::bit_cast<char *>(shared.begin), shared.size, '\xFF');
+  for (unsigned first = 0; first < launch.threads; first += warpSize)
+    startWarp(first);
+  while (true) {
+    unsigned arrived = 0;
+    for (unsigned first = 0; first < launch.threads; first += warpSize) {
+      runWarp(first);
+      Warp &warp = warps[first / warpSize];
+      warp.ready = std::exchange(warp.atBarrier, 0);
+      arrived += std::popcount(warp.ready);
+    }
+    if (fault || arrived == 0)
+      return;
+    if (arrived < launch.threads)
+      return report(CUDA_ERROR_ILLEGAL_INSTRUCTION,
+                    "some threads do not reach a barrier");
+  }
+}
+
 /// Abandoned frames leave their red zones behind.
 void cleanStacks() {
-  for (const Lane &lane : lanes)
-    if (lane.stack.sp && hasAsan())
-      __asan_unpoison_memory_region(
-          static_cast<char *>(lane.stack.sp) - stackSize, stackSize);
+  for (const Warp &warp : warps)
+    for (const Lane &lane : warp.lanes)
+      if (lane.stack.sp && hasAsan())
+        __asan_unpoison_memory_region(
+            static_cast<char *>(lane.stack.sp) - stackSize, stackSize);
 }
 
 } // namespace
@@ -132,9 +169,7 @@ CUresult standin::runGrid(const Launch &next) {
   std::fesetenv(FE_DFL_ENV);
   // Backwards, since CUDA promises no order.
   for (block = launch.blocks; block-- > 0 && !fault;)
-    for (unsigned first = 0; first < launch.threads && !fault;
-         first += warpSize)
-      runWarp(first);
+    runBlock();
   std::fesetenv(&environment);
   if (fault)
     cleanStacks();
@@ -152,7 +187,12 @@ STANDIN_HOOK unsigned standin_hook_block() { return block; }
 STANDIN_HOOK unsigned standin_hook_block_size() { return launch.threads; }
 STANDIN_HOOK unsigned standin_hook_grid_size() { return launch.blocks; }
 
-STANDIN_HOOK unsigned standin_hook_shuffle(unsigned mask, unsigned value,
+STANDIN_HOOK void standin_hook_barrier() {
+  warps[thread / warpSize].atBarrier |= 1U << thread % warpSize;
+  suspend();
+}
+
+STANDIN_HOOK uint64_t standin_hook_shuffle(unsigned mask, uint64_t value,
                                            unsigned operand, unsigned width,
                                            bool isXor) {
   if (!std::has_single_bit(width) || width > warpSize)
@@ -165,12 +205,13 @@ STANDIN_HOOK unsigned standin_hook_shuffle(unsigned mask, unsigned value,
   if (!(mask >> self & 1) || !(mask >> source & 1))
     raiseFault(CUDA_ERROR_ILLEGAL_INSTRUCTION,
                "a shuffle's mask lacks its own lane or its source");
-  Lane &lane = lanes[self];
+  Warp &warp = warps[thread / warpSize];
+  Lane &lane = warp.lanes[self];
   lane.mask = mask;
   lane.source = source;
   lane.offered = value;
   lane.isXor = isXor;
-  waiting |= 1U << self;
+  warp.waiting |= 1U << self;
   suspend();
   return lane.received;
 }

@@ -19,6 +19,8 @@ struct Function {
   unsigned maxThreads;
   /// The module's own memory, which has its constant tables.
   Range image;
+  /// The part of that which is `__shared__`.
+  Range shared;
 };
 
 struct Launch {
