@@ -13,12 +13,7 @@ fusestep_layer(fusestep_plan USES fusestep_dialect fusestep_headers SOURCES
 fusestep_layer(fusestep_target_cpu USES fusestep_dialect SOURCES
   Target/CPU/Grid.cpp Target/CPU/Loops.cpp Target/CPU/LowerToCpu.cpp Target/CPU/LowerToLlvm.cpp
   Target/CPU/Machine.cpp Target/CPU/Stages.cpp Target/CPU/VectorBuilder.cpp)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS Target/CUDA/Prelude.cuh)
-file(READ Target/CUDA/Prelude.cuh prelude)
-file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/compiler/Target/CUDA/Prelude.inc
-  CONTENT "R\"cuda(@prelude@)cuda\"" @ONLY)
-fusestep_layer(fusestep_target_cuda USES fusestep_dialect fusestep_headers SOURCES
-  Target/CUDA/EmitCuda.cpp Target/CUDA/Expressions.cpp Target/CUDA/Nvrtc.cpp)
+add_subdirectory(Target/CUDA)
 fusestep_layer(fusestep_driver
   USES fusestep_spec fusestep_plan fusestep_target_cpu fusestep_target_cuda SOURCES
   Driver/Emit.cpp Driver/Pipeline.cpp)

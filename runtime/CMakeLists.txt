@@ -27,7 +27,9 @@ add_library(fusestep_runtime SHARED
   cpu/Memory.cpp
   cpu/Strided.cpp
   cpu/ThreadPool.cpp
+  cuda/Agenda.cpp
   cuda/Backend.cpp
+  cuda/Batches.cpp
   cuda/Driver.cpp
   cuda/Gpu.cpp
   cuda/Launcher.cpp

@@ -45,7 +45,7 @@ void Backend::prepare(bool worksOnHost) {
   if (!offloaded.empty() && !offloader)
     offloader.emplace(gpu);
   if (!launched.empty())
-    launcher.prepare(launched.jobs, stream);
+    launcher.prepare(launched, stream);
 }
 
 void Backend::run(cpu::Backend &host) {

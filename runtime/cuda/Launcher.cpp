@@ -1,7 +1,5 @@
 #include "runtime/cuda/Launcher.h"
 
-#include "fusestep/cuda_table.h"
-
 #include <bit>
 
 namespace fusestep::runtime::cuda {
@@ -13,7 +11,8 @@ bool isPaged(const Job &job) {
   });
 }
 
-/// A graph reads its table at every replay, and may outlive the optimizer.
+/// A graph uses its table and scratch at every replay, and may outlive the
+/// optimizer.
 void keepForever(Memory memory) {
   static std::mutex mutex;
   static auto &kept = *new std::vector<Memory>;
@@ -46,60 +45,59 @@ const Launcher::Slot &Launcher::findSlot(size_t bytes) {
   return slots.back();
 }
 
-Function Launcher::getKernel(const Table::Batch &batch,
-                             const Plan::Phase &phase) {
-  const bool strided = batch.strided && phase.kind == Plan::Kind::Sweep;
-  Function &kernel = kernels[{&phase, strided}];
-  if (!kernel)
-    kernel = gpu.getFunction(batch.plan->image,
-                             phase.name + (strided ? "_strided" : ""));
-  return kernel;
+const Memory &Launcher::findScratch(Stream stream, size_t bytes) {
+  Scratch &found = scratches[stream];
+  if (found.generations.empty() || found.bytes < bytes) {
+    bytes = std::max(bytes, 2 * found.bytes);
+    found.generations.push_back(gpu.allocate(Gpu::Kind::Device, bytes));
+    found.bytes = bytes;
+  }
+  return found.generations.back();
 }
 
-void Launcher::prepare(std::span<const Job> jobs, Stream stream) {
+Function Launcher::getFunction(const Agenda::Kernel &kernel) {
+  Function &function = functions[kernel];
+  if (!function)
+    function =
+        gpu.getFunction(kernel.image, concat(kernel.stem, kernel.suffix,
+                                             kernel.strided ? "_strided" : ""));
+  return function;
+}
+
+void Launcher::prepare(const Work &work, Stream stream) {
   const Gpu::Scope scope(gpu);
   capturing = gpu.isCapturing(stream);
-  if (capturing && std::ranges::any_of(jobs, isPaged))
+  if (capturing && std::ranges::any_of(work.jobs, isPaged))
     throw Error(FUSESTEP_UNSUPPORTED,
                 "a step with paged state cannot be captured in a graph");
-  table.build(jobs);
-  for (const Table::Batch &batch : table.getBatches())
-    for (const Plan::Phase &phase : batch.plan->phases)
-      getKernel(batch, phase);
+  agenda.build(work);
+  for (const Agenda::Launch &launch : agenda.getLaunches())
+    getFunction(launch.kernel);
+  const Table &table = agenda.getTable();
+  scratch = findScratch(stream, table.countScratchBytes());
   current =
       capturing ? createSlot(table.countBytes()) : findSlot(table.countBytes());
-  table.write(current.pinned.get(), current.device.get());
+  table.write(current.pinned.get(), current.device.get(), scratch.get());
 }
 
 void Launcher::run(Stream stream) {
+  if (agenda.getLaunches().empty())
+    return;
   const Gpu::Scope scope(gpu);
-  if (capturing) {
-    keepForever(current.pinned);
-    keepForever(current.device);
-  }
+  if (capturing)
+    for (const Memory &memory : {current.pinned, current.device, scratch})
+      keepForever(memory);
   gpu.driver.memcpyHtoDAsync(current.device.get(), current.pinned.get(),
-                             table.countBytes(), stream);
+                             agenda.getTable().countBytes(), stream);
 
-  for (const Table::Batch &batch : table.getBatches()) {
-    for (const Job *job : batch.jobs)
-      for (const Tensor *tensor : job->tensors)
-        if (tensor && job->prefetches(*tensor))
-          gpu.prefetch(*tensor, stream);
-
-    const int64_t *header =
-        static_cast<int64_t *>(current.device.get()) + batch.header;
-    void *argument = &header;
-    for (const Plan::Phase &phase : batch.plan->phases) {
-      const int64_t blocks =
-          phase.kind == Plan::Kind::Sweep
-              ? batch.chunks
-              : (std::ssize(batch.jobs) + FUSESTEP_CUDA_THREADS - 1) /
-                    FUSESTEP_CUDA_THREADS;
-      if (blocks > 0)
-        gpu.driver.launchKernel(getKernel(batch, phase), blocks, 1, 1,
-                                FUSESTEP_CUDA_THREADS, 1, 1, 0, stream,
-                                &argument, nullptr);
-    }
+  for (const Agenda::Launch &launch : agenda.getLaunches()) {
+    for (const Tensor *tensor : launch.prefetches)
+      gpu.prefetch(*tensor, stream);
+    table::Address address = toAddress(current.device.get()) + launch.argument;
+    void *argument = &address;
+    gpu.driver.launchKernel(getFunction(launch.kernel), launch.blocks, 1, 1,
+                            table::blockThreads, 1, 1, 0, stream, &argument,
+                            nullptr);
   }
   if (!capturing)
     gpu.driver.eventRecord(current.done.get(), stream);

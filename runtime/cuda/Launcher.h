@@ -3,8 +3,8 @@
 #ifndef FUSESTEP_RUNTIME_CUDA_LAUNCHER_H
 #define FUSESTEP_RUNTIME_CUDA_LAUNCHER_H
 
+#include "runtime/cuda/Agenda.h"
 #include "runtime/cuda/Gpu.h"
-#include "runtime/cuda/Table.h"
 
 namespace fusestep::runtime::cuda {
 
@@ -15,8 +15,8 @@ public:
   Launcher &operator=(const Launcher &) = delete;
   ~Launcher();
 
-  /// Does all that can be refused. The jobs must last until `run`.
-  void prepare(std::span<const Job> jobs, Stream stream);
+  /// Does all that can be refused. The work must last until `run`.
+  void prepare(const Work &work, Stream stream);
   void run(Stream stream);
 
 private:
@@ -29,17 +29,28 @@ private:
     std::shared_ptr<OpaqueEvent> done;
   };
 
+  /// Steps on one stream run in turn, so they share this.
+  struct Scratch {
+    size_t bytes = 0;
+    /// The last is in use. The rest were outgrown, and are kept since freeing
+    /// them would wait for the GPU.
+    std::vector<Memory> generations;
+  };
+
   Slot createSlot(size_t bytes) const;
   const Slot &findSlot(size_t bytes);
-  Function getKernel(const Table::Batch &batch, const Plan::Phase &phase);
+  const Memory &findScratch(Stream stream, size_t bytes);
+  Function getFunction(const Agenda::Kernel &kernel);
 
   Gpu &gpu;
-  Table table;
+  Agenda agenda;
   std::vector<Slot> slots;
-  std::map<std::pair<const Plan::Phase *, bool>, Function> kernels;
+  std::map<Stream, Scratch> scratches;
+  std::map<Agenda::Kernel, Function> functions;
 
   /// Of the step that is prepared.
   Slot current{};
+  Memory scratch;
   bool capturing = false;
 };
 

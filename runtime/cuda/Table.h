@@ -1,50 +1,63 @@
-// Lays a step's jobs out as fusestep/cuda_table.h describes.
+// Builds the records of fusestep/cuda_table.h before their address is known.
 
 #ifndef FUSESTEP_RUNTIME_CUDA_TABLE_H
 #define FUSESTEP_RUNTIME_CUDA_TABLE_H
 
-#include "runtime/core/Job.h"
+#include "fusestep/cuda_table.h"
 
-#include <map>
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
 
 namespace fusestep::runtime::cuda {
 
+inline table::Address toAddress(const void *pointer) {
+  return reinterpret_cast<table::Address>(pointer);
+}
+
+/// It also hands out scratch: memory of the GPU's that is not uploaded.
 class Table {
 public:
-  /// Jobs that one launch of each phase covers.
-  struct Batch {
-    const Plan *plan;
-    bool strided;
-    std::vector<const Job *> jobs;
-    /// The header's position in the table, in words.
-    size_t header = 0;
-    int64_t chunks = 0;
+  /// An offset in bytes into the table or its scratch.
+  struct Place {
+    Place operator+(size_t bytes) const { return {offset + bytes, inScratch}; }
+
+    size_t offset;
+    bool inScratch;
   };
 
-  void build(std::span<const Job> jobs);
+  void clear();
 
-  /// In the order in which they must run.
-  [[nodiscard]] std::span<const Batch> getBatches() const { return batches; }
+  [[nodiscard]] Place getEnd() const { return {countBytes(), false}; }
   [[nodiscard]] size_t countBytes() const {
-    return words.size() * sizeof(int64_t);
+    return words.size() * sizeof(table::i64);
   }
+  [[nodiscard]] size_t countScratchBytes() const { return scratchBytes; }
+
+  template <typename Record> Place append(const Record &record) {
+    using Words = std::array<table::i64, sizeof record / sizeof words[0]>;
+    const Place place = getEnd();
+    for (const table::i64 word : std::bit_cast<Words>(record))
+      words.push_back(word);
+    return place;
+  }
+  /// Appends addresses that are zero until they are set or linked.
+  Place reserve(size_t addresses);
+  Place reserveScratch(size_t bytes);
+
+  void set(Place at, const void *pointer);
+  void link(Place at, Place to);
 
   /// Writes the table to `to`, for use from the GPU's memory at `base`.
-  void write(void *to, const void *base) const;
+  void write(void *to, const void *base, const void *scratch) const;
 
 private:
-  void group(std::span<const Job> jobs);
-  void layOut(Batch &batch);
-  size_t reserve(size_t count);
-  void link(size_t from, size_t to);
-  size_t addHypers(const Group &settings);
-  size_t addLayouts(const Job &job);
-
-  std::vector<Batch> batches;
-  std::vector<int64_t> words;
-  /// The words that hold an offset into the table, and need its address added.
-  std::vector<size_t> links;
-  std::map<const Group *, size_t> hypers;
+  std::vector<table::i64> words;
+  /// The words that hold an offset into the table, and into the scratch.
+  std::vector<size_t> links, scratchLinks;
+  size_t scratchBytes = 0;
 };
 
 } // namespace fusestep::runtime::cuda

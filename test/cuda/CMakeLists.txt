@@ -9,9 +9,11 @@ add_executable(fusestep-cuda-tests
   FailuresTest.cpp
   Gpu.cpp
   HostMemoryTest.cpp
+  PoolsTest.cpp
   ResultsTest.cpp
   StandinTest.cpp
-  StreamsTest.cpp)
+  StreamsTest.cpp
+  TotalsTest.cpp)
 target_link_libraries(fusestep-cuda-tests PRIVATE
   fusestep::compiler fusestep_cuda_standin GTest::gtest)
 # The stand-in's cubins stay out of the cache that the real NVRTC fills.

@@ -109,10 +109,39 @@ void expectCaptureRefused(Optimizer &optimizer, CUstream stream) {
   EXPECT_EQ(countDuring("queued", [&] { graph.replay(); }), 0);
 }
 
+double readNumber(std::span<const fusestep_state> states,
+                  std::string_view name) {
+  for (const fusestep_state &state : states)
+    if (state.name == name && state.tensor.dtype == FUSESTEP_F64)
+      return *static_cast<const double *>(state.tensor.data);
+  throw std::out_of_range("no number is called " + std::string(name));
+}
+
+Bytes Layout::scatter(const Buffer &matrix) const {
+  const int64_t size = getSize(matrix.dtype), columns = matrix.shape[1],
+                count = countElements(matrix.shape);
+  Bytes memory(4 * count * size, '\x55');
+  for (int64_t at = 0; at < count; ++at)
+    std::copy_n(&matrix.memory[at * size], size,
+                &memory[size * (origin + at / columns * rowStride +
+                                at % columns * columnStride)]);
+  return memory;
+}
+
+Tensor Layout::view(const GpuMemory &memory, const Buffer &matrix) const {
+  return Tensor(memory.data + origin * getSize(matrix.dtype), matrix.dtype,
+                matrix.shape, {rowStride, columnStride})
+      .onGpu(0);
+}
+
 Twins::Twins(const Variant &variant, const std::vector<Shape> &shapes,
              int device, CUstream stream)
-    : cpu(variant, shapes), optimizer(Model(variant).optimizer), device(device),
-      stream(stream) {
+    : Twins(loadRule(variant.rule), variant, shapes, device, stream) {}
+
+Twins::Twins(const Rule &rule, const Variant &variant,
+             const std::vector<Shape> &shapes, int device, CUstream stream)
+    : cpu(rule, variant, shapes), optimizer(Model(rule, variant, {}).optimizer),
+      device(device), stream(stream) {
   if (stream)
     optimizer.setStream(device, stream);
   for (size_t param = 0; param < shapes.size(); ++param) {
@@ -123,9 +152,18 @@ Twins::Twins(const Variant &variant, const std::vector<Shape> &shapes,
   }
 }
 
-void Twins::setLearningRate(double rate) {
-  cpu.optimizer.setHyper(0, "lr", rate);
-  optimizer.setHyper(0, "lr", rate);
+void Twins::setOption(const char *name, int64_t value) {
+  cpu.optimizer.setOption(0, name, value);
+  optimizer.setOption(0, name, value);
+}
+
+void Twins::setHyper(const char *name, double value) {
+  cpu.optimizer.setHyper(0, name, value);
+  optimizer.setHyper(0, name, value);
+}
+
+void Twins::setGradient(size_t param, const Floats &values) const {
+  grads[param].write(encode(values, cpu.dtype), stream);
 }
 
 void Twins::advanceCpu() {

@@ -83,16 +83,35 @@ long long countDuring(const char *counter, const std::function<void()> &action);
 /// A step's refusal must leave the caller's capture valid, and empty.
 void expectCaptureRefused(Optimizer &optimizer, CUstream stream);
 
+/// A state that is one f64, of a parameter or a group. Nothing is waited for.
+double readNumber(std::span<const fusestep_state> states,
+                  std::string_view name);
+
+/// Where the elements of a matrix lie amid filler.
+struct Layout {
+  Bytes scatter(const Buffer &matrix) const;
+  Tensor view(const GpuMemory &memory, const Buffer &matrix) const;
+
+  int64_t origin, rowStride, columnStride;
+};
+
 /// The same model on the CPU and on a GPU.
 struct Twins {
   Twins(const Variant &variant, const std::vector<Shape> &shapes,
         int device = 0, CUstream stream = nullptr);
+  Twins(const Rule &rule, const Variant &variant,
+        const std::vector<Shape> &shapes, int device = 0,
+        CUstream stream = nullptr);
 
-  void setLearningRate(double rate);
+  void setOption(const char *name, int64_t value);
+  void setHyper(const char *name, double value);
+  void setLearningRate(double rate) { setHyper("lr", rate); }
   /// Queues new gradients for the GPU, and steps the CPU with them.
   void advanceCpu();
   /// Queues steps, without waiting.
   void train(int steps);
+  /// Gives the GPU alone this gradient.
+  void setGradient(size_t param, const Floats &values) const;
   /// As Model::getBytes, after a wait for the model's stream alone.
   Bytes getBytes();
   testing::AssertionResult agree() {

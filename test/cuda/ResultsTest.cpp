@@ -43,28 +43,6 @@ TEST_P(Sizes, RoundVectorsBlocksAndChunksMatchTheCpu) {
 struct Layouts : GpuTest, testing::WithParamInterface<Variant> {};
 INSTANTIATE_TEST_SUITE_P(, Layouts, testing::ValuesIn(getSampleVariants()));
 
-/// Where the elements of a matrix lie amid filler.
-struct Layout {
-  int64_t origin, rowStride, columnStride;
-
-  Bytes scatter(const Buffer &matrix) const {
-    const int64_t size = getSize(matrix.dtype), columns = matrix.shape[1],
-                  count = countElements(matrix.shape);
-    Bytes memory(4 * count * size, '\x55');
-    for (int64_t at = 0; at < count; ++at)
-      std::copy_n(&matrix.memory[at * size], size,
-                  &memory[size * (origin + at / columns * rowStride +
-                                  at % columns * columnStride)]);
-    return memory;
-  }
-
-  Tensor view(const GpuMemory &memory, const Buffer &matrix) const {
-    return Tensor(memory.data + origin * getSize(matrix.dtype), matrix.dtype,
-                  matrix.shape, {rowStride, columnStride})
-        .onGpu(0);
-  }
-};
-
 TEST_P(Layouts, MisalignedOrStridedMatchTheCpuAndSpareTheirNeighbours) {
   constexpr int64_t rows = 83, columns = 101;
   constexpr Layout plain{0, columns, 1}, misaligned{1, columns, 1},
@@ -154,6 +132,37 @@ TEST_F(Results, OverlappingWeightsTakeTurnsInTheOrderOfTheParameters) {
   }
   optimizer.step();
   EXPECT_TRUE(sameBits(weights.read(), encode(expected, FUSESTEP_F32)));
+}
+
+TEST_F(Results, RandomBitsAndMasterWeightsMatchTheCpu) {
+  for (const auto &[variant, master] :
+       {std::pair(Variant{"adamw", "dynamic8", FUSESTEP_BF16},
+                  FUSESTEP_NO_MASTER),
+        {{"sgd", "f16", FUSESTEP_F16}, FUSESTEP_MASTER_SPLIT},
+        {{"sgd", "bf16", FUSESTEP_BF16}, FUSESTEP_MASTER_F32}}) {
+    Twins twins(variant, {{3}, {8192 + 1029}});
+    twins.setOption("stochastic", 1);
+    twins.setOption("seed", -5);
+    twins.setOption("master_weights", master);
+    twins.train(2);
+    EXPECT_TRUE(twins.agree()) << master;
+  }
+}
+
+TEST_F(Results, WindowsOfBytesAndBitsMatchTheCpu) {
+  const Rule rule = loadSpec(R"(optim.rule @r(%p: param, %g: grad) {
+    %lr = optim.hyper "lr" = 1 in [0, inf)
+    %n = optim.option "length" = 1
+    %w = optim.state "w" : element, window %n
+    %w1 = optim.let push(%w, %g > 0)
+    optim.update %w = %w1, %p = %p + 64 * flips(%w1) + ones(%w1)
+  })");
+  for (const int length : {3, 35}) {
+    Twins twins(rule, {}, {{1}, {9}, {1024 + 13}});
+    twins.setOption("length", length);
+    twins.train(length + 2);
+    EXPECT_TRUE(twins.agree()) << length;
+  }
 }
 
 TEST_F(Results, AParameterWithoutAGradientKeepsItsOwnCount) {

@@ -19,6 +19,42 @@ TEST_F(Streams, LaunchesDoNotGrowWithTheNumberOfTensors) {
   EXPECT_EQ(countLaunches(300), few);
 }
 
+TEST_F(Streams, NorDoThoseOfReductionsWhichNeverWait) {
+  const auto countLaunches = [](size_t tensors) {
+    Twins twins({.rule = "automagic4"}, std::vector<Shape>(tensors, {2, 260}));
+    twins.setHyper("max_grad_norm", 1);
+    const long long waits = standin_counter("host_waits");
+    const long long launches =
+        countDuring("launches", [&] { twins.optimizer.step(); });
+    EXPECT_EQ(standin_counter("host_waits"), waits);
+    return launches;
+  };
+  const long long few = countLaunches(1);
+  EXPECT_GT(few, 0);
+  EXPECT_EQ(countLaunches(20), few);
+}
+
+TEST_F(Streams, AnOverflowOnTheGpuSkipsAllOfAStep) {
+  const std::vector<Shape> shapes = {{5, 300}, {7}};
+  Twins skipping({.rule = "automagic4"}, shapes),
+      plain({.rule = "automagic4"}, shapes);
+  const GpuMemory overflow(encode({0}, FUSESTEP_F32));
+  const Tensor flag = overflow.view(FUSESTEP_F32, {});
+  skipping.optimizer.setLossScale(nullptr, &flag);
+  for (int step = 0; step < 3; ++step) {
+    plain.train(1);
+    overflow.write(encode({0}, FUSESTEP_F32));
+    skipping.train(1);
+    overflow.write(encode({1}, FUSESTEP_F32));
+    EXPECT_EQ(countDuring("host_waits", [&] { skipping.optimizer.step(); }), 0);
+  }
+  EXPECT_TRUE(sameBits(skipping.getBytes(), plain.getBytes()));
+  EXPECT_EQ(readStepCount(skipping.optimizer, 0), 3);
+  for (const char *name : {"rate", "reference"})
+    EXPECT_EQ(readNumber(skipping.optimizer.groupStateLayout(0), name),
+              readNumber(plain.optimizer.groupStateLayout(0), name));
+}
+
 TEST_F(Streams, ManyStepsWithANewRateEachAreQueuedWithoutAWait) {
   Twins twins({.format = "dynamic8"}, {{300}, {5}});
   const Bytes before = twins.weights[0].peek();
@@ -130,6 +166,68 @@ TEST_F(Capture, ReplaysCountStepsAndReadTheBoundRate) {
   }
   EXPECT_TRUE(twins.agree());
   EXPECT_EQ(readStepCount(twins.optimizer, 0), 4);
+}
+
+TEST_F(Capture, ReplaysReductionsAfterTheirScratchIsOutgrown) {
+  const Stream stream;
+  const std::vector<Shape> shapes = {{5, 300}, {40, 300}};
+  Twins replayed({.rule = "automagic4"}, shapes, 0, stream),
+      plain({.rule = "automagic4"}, shapes);
+  const auto useSecond = [&](bool used) {
+    for (Twins *twins : {&replayed, &plain}) {
+      if (used)
+        twins->optimizer.bind(1, "grad",
+                              twins->grads[1].view(FUSESTEP_F32, shapes[1]));
+      else
+        twins->optimizer.unbind(1, "grad");
+    }
+  };
+  useSecond(false);
+  replayed.train(1);
+  plain.train(1);
+  Graph graph(stream, [&] { replayed.optimizer.step(); });
+  useSecond(true);
+  replayed.train(1);
+  plain.train(1);
+  useSecond(false);
+  for (int step = 0; step < 2; ++step) {
+    replayed.advanceCpu();
+    graph.replay();
+    plain.train(1);
+  }
+  EXPECT_TRUE(sameBits(replayed.getBytes(), plain.getBytes()));
+}
+
+TEST_F(Capture, ShowsThatScratchDoesNotGrowWithTheModel) {
+  // Since the graph is never replayed, 2^35 elements need only addresses.
+  constexpr int64_t tensors = 128, side = 16384, bytes = side * side * 4;
+  const Rule rule = loadSpec(R"(optim.rule @r(%p: param, %g: grad) {
+    optim.update %p = %p - sum(%g over row) * sum(%g over column)
+  })");
+  const Stream stream;
+  const Reservation space((tensors + 1) * bytes);
+  standin_adopt(space.base, (tensors + 1) * bytes, 0);
+  const auto view = [&](int64_t index) {
+    return Tensor(space.base + index * bytes, FUSESTEP_F32, {side, side})
+        .onGpu(0);
+  };
+  const GpuMemory counts(Bytes(tensors * sizeof(int64_t), '\0'));
+  Optimizer optimizer(rule);
+  optimizer.addGroup();
+  optimizer.setStream(0, stream);
+  for (int64_t param = 0; param < tensors; ++param) {
+    optimizer.addParam(0, view(param));
+    optimizer.bind(param, "grad", view(tensors));
+    optimizer.bind(
+        param, "step",
+        Tensor(counts.data + param * sizeof(int64_t), FUSESTEP_I64, {})
+            .onGpu(0));
+  }
+  const long long allocated = countDuring("allocated_bytes", [&] {
+    const Graph graph(stream, [&] { optimizer.step(); });
+  });
+  EXPECT_GT(allocated, 0);
+  EXPECT_LT(allocated, 100 << 20);
 }
 
 TEST_F(Capture, IsRefusedIfAParameterIsOnTheHost) {

@@ -7,10 +7,7 @@
 
 namespace fusestep::cuda {
 
-/// A scalar phase becomes one kernel, with a thread for each tensor. A sweep
-/// becomes two: one for aligned, contiguous tensors, and one, whose name ends
-/// in
-/// "_strided", for the rest. All take the table of fusestep/cuda_table.h.
+/// The kernels are those that fusestep/cuda_table.h describes.
 mlir::FailureOr<std::string> emitCuda(optim::PlanOp plan);
 
 } // namespace fusestep::cuda

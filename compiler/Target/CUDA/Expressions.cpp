@@ -16,12 +16,13 @@ namespace fusestep::cuda {
 namespace {
 
 // In a pattern, $0, $1 and $2 are the operands, $T is the result's type, $U
-// that type unsigned, so that it wraps, and $f the suffix of a function on
-// floats.
+// the first operand's made unsigned, and $f the suffix of a function on floats.
 
 StringRef getPattern(arith::CmpFOp op) {
   return llvm::StringSwitch<StringRef>(stringifyEnum(op.getPredicate()))
       .Case("oeq", "$0 == $1")
+      .Case("one", "$0 < $1 || $0 > $1")
+      .Case("ueq", "!($0 < $1 || $0 > $1)")
       .Case("une", "$0 != $1")
       .Case("olt", "$0 < $1")
       .Case("ole", "$0 <= $1")
@@ -44,6 +45,10 @@ StringRef getPattern(arith::CmpIOp op) {
       .Case("sle", "$0 <= $1")
       .Case("sgt", "$0 > $1")
       .Case("sge", "$0 >= $1")
+      .Case("ult", "($U)$0 < ($U)$1")
+      .Case("ule", "($U)$0 <= ($U)$1")
+      .Case("ugt", "($U)$0 > ($U)$1")
+      .Case("uge", "($U)$0 >= ($U)$1")
       .Default("");
 }
 
@@ -74,20 +79,26 @@ StringRef getPattern(Operation *op) {
       .Case("arith.muli", "($T)(($U)$0 * ($U)$1)")
       .Case("arith.shli", "($T)(($U)$0 << $1)")
       .Case("arith.shrui", "($T)(($U)$0 >> $1)")
+      .Case("arith.shrsi", "$0 >> $1")
       .Case("arith.andi", "$0 & $1")
       .Case("arith.ori", "$0 | $1")
       .Case("arith.xori", "$0 ^ $1")
       .Case("arith.maxsi", "$0 > $1 ? $0 : $1")
       .Case("arith.minsi", "$0 < $1 ? $0 : $1")
+      .Case("arith.maxui", "($U)$0 > ($U)$1 ? $0 : $1")
+      .Case("arith.minui", "($U)$0 < ($U)$1 ? $0 : $1")
       .Case("arith.select", "$0 ? $1 : $2")
       .Case("arith.trunci",
             op->getResult(0).getType().isInteger(1) ? "$0 & 1" : "($T)$0")
       .Cases({"arith.extsi", "arith.sitofp"}, ofTruth ? "($T)-$0" : "($T)$0")
-      .Cases({"arith.extui", "arith.uitofp"},
-             ofTruth ? "($T)$0" : "($T)(unsigned)$0")
+      .Cases({"arith.extui", "arith.uitofp"}, "($T)($U)$0")
       .Cases({"arith.extf", "arith.truncf", "arith.fptosi"}, "($T)$0")
       .Case("math.absf", "fabs$f($0)")
+      .Case("math.asin", "asin$f($0)")
       .Case("math.copysign", "copysign$f($0, $1)")
+      .Case("math.ctpop", op->getResult(0).getType().isInteger(64)
+                              ? "__popcll($0)"
+                              : "__popc($0)")
       .Case("math.exp", "exp$f($0)")
       .Case("math.floor", "floor$f($0)")
       .Case("math.fma", "fma$f($0, $1, $2)")
@@ -158,8 +169,11 @@ FailureOr<std::string> spellOperation(Operation *op,
       text += operands[key - '0'];
     else if (key == 'f')
       text += type.isF32() ? "f" : "";
+    else if (key == 'U')
+      text += op->getOperand(0).getType().isInteger(64) ? "unsigned long long"
+                                                        : "unsigned";
     else
-      text += ((key == 'U' ? "unsigned " : "") + spellType(type)).str();
+      text += spellType(type);
   }
   return text + pattern.str();
 }

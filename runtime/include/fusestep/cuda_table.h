@@ -1,38 +1,177 @@
-/* The table in GPU memory through which a kernel covers a list of tensors. Like
- * abi.h, this is private. Every entry is a 64-bit word.
- *
- * A kernel's one parameter is the address of a header. Jobs follow it: each is
- * the fixed words below, then an address for each of the plan's buffers. */
+// What the runtime and a GPU's kernels agree on: the table through which one
+// launch covers a list of tensors, and how its blocks divide the work. Like
+// abi.h, this is private. It is also the first part of every kernel's source,
+// so it includes nothing.
+//
+// A kernel has its phase's name, and takes the address of a Launch.
+//
+//   A scalar or group phase has a thread for each job.
+//   A loop goes through its items in chunks.
+//   A loop with a total for rows or columns goes through tiles instead, and is
+//   named "_tiled". If it is a sweep, it leaves its stores to a second kernel
+//   that goes through chunks, since tiles cut across blocks and bytes of bits.
+//   Each of those has a twin, "_strided", for tensors of any layout.
+//   "_fold" finishes the totals that a loop has left in parts.
+//
+// "fusestep_pool" has a block for each Pooling.
 
 #ifndef FUSESTEP_CUDA_TABLE_H
 #define FUSESTEP_CUDA_TABLE_H
 
-enum {
-  /* Threads in a block, for every kernel. A scalar kernel has a thread for each
-   * job, and a sweep a block for each chunk. */
-  FUSESTEP_CUDA_THREADS = 128,
-  FUSESTEP_CUDA_CHUNK = 8192,
-  /* What a sweep's fast kernel needs of every tensor's address. */
-  FUSESTEP_CUDA_ALIGNMENT = 16
+#ifdef __CUDACC__
+#define FUSESTEP_SHARED __device__ __forceinline__
+#else
+#define FUSESTEP_SHARED inline
+#endif
+
+namespace fusestep::table {
+
+using i64 = long long;
+/// In the GPU's memory.
+using Address = i64;
+
+/// Every kernel has blocks of this size.
+constexpr int blockBits = 7, blockThreads = 1 << blockBits;
+constexpr int warpBits = 5, warpLanes = 1 << warpBits;
+constexpr int chunkItems = 8192;
+/// What a loop needs of its buffers, unless it is strided.
+constexpr int alignment = 16;
+
+/// Matrices of items, in row-major order.
+struct Grid {
+  i64 matrices, rows, columns;
 };
 
-enum { FUSESTEP_HEADER_JOBS, FUSESTEP_HEADER_WORDS };
-
-enum {
-  /* The number of chunks in the jobs before this one. */
-  FUSESTEP_JOB_FIRST_CHUNK,
-  FUSESTEP_JOB_ELEMENTS,
-  /* The address of the step count, which the scalar kernel raises. */
-  FUSESTEP_JOB_COUNTER,
-  /* For the strided kernel, the address of a word for each of the plan's
-   * buffers: zero if it is contiguous, or else the address of its rank followed
-   * by a length and a stride for each axis, the last axis first. */
-  FUSESTEP_JOB_LAYOUTS,
-  FUSESTEP_JOB_WORDS
+/// For a loop or a fold, the number of each job's first block follows.
+struct Launch {
+  /// Of an f32, or zero. Nothing is written unless that is zero.
+  Address overflow;
+  /// Of the Jobs or Poolings.
+  Address items;
+  i64 count;
 };
 
-/* The buffer of hyperparameters has two words for each: one of these, and the
- * bits of the f64 or the address of the value. */
-enum { FUSESTEP_HYPER_VALUE, FUSESTEP_HYPER_AT_F32, FUSESTEP_HYPER_AT_F64 };
+/// An address for each of the plan's buffers follows.
+struct Job {
+  Grid shape;
+  /// Of the step count, which the first phase raises.
+  Address counter;
+  /// For a strided kernel, of a word for each of the plan's buffers: zero if it
+  /// is contiguous, or else the address of its rank followed by a length and a
+  /// stride for each axis, the last axis first.
+  Address layouts;
+  /// Of room for the parts of any one phase's totals.
+  Address parts;
+};
 
-#endif /* FUSESTEP_CUDA_TABLE_H */
+/// The buffer of hyperparameters holds these.
+struct Hyper {
+  enum class Kind : i64 { Value, AtF32, AtF64 }; // NOLINT(*-enum-size)
+
+  Kind kind;
+  /// The bits of an f64, or an address.
+  i64 word;
+};
+
+struct Pooling {
+  enum class Kind : i64 { Sum, Max, Min, Quantile }; // NOLINT(*-enum-size)
+
+  Kind kind;
+  /// Of an address for each share, and then for each result.
+  Address slots;
+  i64 shares, results;
+};
+
+/// A thread of a loop holds this many consecutive items: enough to fill 128
+/// bits with 16-bit numbers, and to keep a format's block within a warp.
+FUSESTEP_SHARED int getItemsPerThread(i64 formatBlock) {
+  return static_cast<int>(formatBlock / warpLanes > 8 ? formatBlock / warpLanes
+                                                      : 8);
+}
+
+FUSESTEP_SHARED i64 divideUp(i64 a, i64 b) { return (a + b - 1) / b; }
+FUSESTEP_SHARED i64 shiftUp(i64 a, int bits) { return ((a - 1) >> bits) + 1; }
+
+/// The bits that it takes to number `count` things, but at most `limit`.
+FUSESTEP_SHARED int countBits(i64 count, int limit) {
+  int bits = 0;
+  while (bits < limit && (1 << bits) < count)
+    ++bits;
+  return bits;
+}
+
+/// What a total has a value for.
+enum class Unit : char { Tensor, Row, Column };
+
+/// A total as a loop leaves it: `count` arrays with a value for each unit. If
+/// there is only one, it is the total's own buffer and needs no fold.
+struct Parts {
+  [[nodiscard]] FUSESTEP_SHARED i64 countBytes() const {
+    return count > 1 ? divideUp(count * units * size, alignment) * alignment
+                     : 0;
+  }
+  /// In the fold, two to this power threads share a unit.
+  [[nodiscard]] FUSESTEP_SHARED int getTeamBits() const {
+    return countBits(divideUp(count, 16), blockBits);
+  }
+  [[nodiscard]] FUSESTEP_SHARED i64 countBlocks() const {
+    return count > 1 ? shiftUp(units, blockBits - getTeamBits()) : 0;
+  }
+
+  i64 count, units;
+  int size;
+};
+
+/// How blocks cover a grid that is not empty. This fixes the order of every
+/// sum, so it depends on nothing else.
+struct Walk {
+  static FUSESTEP_SHARED Walk inChunks(Grid grid) {
+    Walk walk{};
+    walk.grid = grid;
+    walk.blocks =
+        divideUp(grid.matrices * grid.rows * grid.columns, chunkItems);
+    return walk;
+  }
+
+  /// A tile is part of one matrix, and has a team of threads. The team is as
+  /// wide as a row, up to a warp, and as tall as gives each thread some rows,
+  /// up to a block. So a small matrix has one thread, and a large one has a
+  /// block for every 128 rows of 256.
+  static FUSESTEP_SHARED Walk inTiles(Grid grid, int itemsPerThread) {
+    constexpr i64 fewTrips = 8, mostTrips = 32;
+    Walk walk{};
+    walk.grid = grid;
+    const i64 threadsInRow = divideUp(grid.columns, itemsPerThread);
+    walk.acrossBits = countBits(threadsInRow, warpBits);
+    walk.downBits =
+        countBits(divideUp(grid.rows, fewTrips), blockBits - walk.acrossBits);
+    const i64 tripsInMatrix = shiftUp(grid.rows, walk.downBits);
+    walk.tilesAcross = shiftUp(threadsInRow, walk.acrossBits);
+    walk.tilesDown = divideUp(tripsInMatrix, mostTrips);
+    walk.trips = static_cast<int>(divideUp(tripsInMatrix, walk.tilesDown));
+    walk.blocks = shiftUp(grid.matrices * walk.tilesDown * walk.tilesAcross,
+                          blockBits - walk.acrossBits - walk.downBits);
+    return walk;
+  }
+
+  [[nodiscard]] FUSESTEP_SHARED Parts getParts(Unit unit) const {
+    if (unit == Unit::Row)
+      return {tilesAcross, grid.matrices * grid.rows, sizeof(float)};
+    if (unit == Unit::Column)
+      return {tilesDown, grid.matrices * grid.columns, sizeof(float)};
+    return {blocks, 1, sizeof(double)};
+  }
+
+  Grid grid;
+  i64 blocks;
+  /// The logarithms of a team's width and height.
+  int acrossBits, downBits;
+  /// The rows that each thread visits.
+  int trips;
+  /// In each matrix.
+  i64 tilesAcross, tilesDown;
+};
+
+} // namespace fusestep::table
+
+#endif // FUSESTEP_CUDA_TABLE_H

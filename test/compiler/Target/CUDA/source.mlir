@@ -5,13 +5,13 @@
 // CHECK: constexpr int BLOCK = 512;
 
 // A thread for each tensor counts the step and does the scalar work, in f64.
-// CHECK:      {{^}}r_scalar0(const i64 *table)
-// CHECK:        ++*global<i64>(job[JOB_COUNTER]);
-// CHECK:        const double {{.*}} = loadHyper(buffer<i64>(job, /*hypers*/ 3), 0);
+// CHECK:      {{^}}r_scalar0(const Launch *launch)
+// CHECK:        ++*global<i64>(job->counter);
+// CHECK:        const double {{.*}} = loadHyper(buffer<Hyper>(job, /*hypers*/ 3), 0);
 // CHECK:        = pow(
 
 // CHECK:      static __device__ const unsigned r_sweep1_[[TABLE:v[0-9]+]][] = {0x3f800000, 0x7f800000};
-// CHECK:      struct r_sweep1_trip
+// CHECK:      struct r_sweep1_loop
 // CHECK-NOT:    {{pow|double}}
 // CHECK:        load<BF16>(/*param*/ 0,
 // CHECK:        load<UI8>(/*m*/ 4,
@@ -21,8 +21,8 @@
 // CHECK:        store<UI8>(/*m*/ 4,
 // CHECK:        at.storeScale(/*m_top*/ 5,
 // CHECK:        store<BF16>(/*param*/ 0,
-// CHECK:      {{^}}r_sweep1(const i64 *table)
-// CHECK:      {{^}}r_sweep1_strided(const i64 *table)
+// CHECK:      {{^}}r_sweep1(const Launch *launch)
+// CHECK:      {{^}}r_sweep1_strided(const Launch *launch)
 optim.format @q : ui8 block 512 scales ["top"]
 quantize(%x, %unsigned) {
   %top = optim.let max(%x over block)

@@ -1,0 +1,66 @@
+// Turns a step's work into launches, and the table that they read.
+
+#ifndef FUSESTEP_RUNTIME_CUDA_AGENDA_H
+#define FUSESTEP_RUNTIME_CUDA_AGENDA_H
+
+#include "runtime/cuda/Batches.h"
+#include "runtime/cuda/Table.h"
+
+#include <map>
+
+namespace fusestep::runtime::cuda {
+
+class Agenda {
+public:
+  /// Its name is in pieces that last as long as the plan.
+  struct Kernel {
+    auto operator<=>(const Kernel &) const = default;
+
+    const void *image;
+    std::string_view stem, suffix;
+    bool strided;
+  };
+
+  struct Launch {
+    Kernel kernel;
+    int64_t blocks;
+    /// The offset of its argument in the table.
+    size_t argument;
+    /// Paged state to bring in first.
+    std::vector<const Tensor *> prefetches;
+  };
+
+  void build(const Work &work);
+
+  /// In the order in which they must run.
+  [[nodiscard]] std::span<const Launch> getLaunches() const { return launches; }
+  [[nodiscard]] const Table &getTable() const { return table; }
+
+private:
+  using Place = Table::Place;
+
+  Place addHypers(const Group &settings);
+  Place addLayouts(const Job &job);
+  void linkBuffer(Place at, const Job &job, size_t index);
+  Place addJobs(const Batch &batch, Place parts);
+
+  void addLaunch(const Kernel &kernel, int64_t blocks, Place items,
+                 size_t count);
+  void addPass(const Batch &batch, Place jobs, const Plan::Phase &loop,
+               Pass pass);
+  void addPhases(const Batch &batch, Place jobs,
+                 std::span<const Plan::Phase> phases);
+  void addPoolings(const Work &work, size_t segment);
+
+  Table table;
+  std::vector<Launch> launches;
+
+  // Of the work that is being laid out.
+  const float *overflow = nullptr;
+  std::map<const Group *, Place> hypers;
+  std::vector<table::i64> firstBlocks;
+};
+
+} // namespace fusestep::runtime::cuda
+
+#endif // FUSESTEP_RUNTIME_CUDA_AGENDA_H

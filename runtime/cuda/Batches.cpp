@@ -1,0 +1,116 @@
+#include "runtime/cuda/Batches.h"
+
+#include "runtime/cuda/Table.h"
+
+#include <algorithm>
+
+namespace fusestep::runtime::cuda {
+namespace {
+
+/// Paged state comes in and is used a part at a time, as it may not all fit.
+constexpr int64_t maxPagedBytes = int64_t{256} << 20;
+/// Keeps scratch from growing with the model. It takes over a billion elements
+/// of large matrices to fill this, beside which a launch costs nothing.
+constexpr size_t maxPartsBytes = size_t{64} << 20;
+
+table::Unit getUnit(const Plan::Buffer &total) {
+  if (total.extent == Plan::Extent::Tensor)
+    return table::Unit::Tensor;
+  // A matrix is a row of the grid that its rows or columns make.
+  return total.extent == Plan::Extent::Column ? table::Unit::Column
+                                              : table::Unit::Row;
+}
+
+bool isTiled(const Plan &plan, const Plan::Phase &loop) {
+  return std::ranges::any_of(loop.totals, [&](size_t total) {
+    return getUnit(plan.buffers[total]) != table::Unit::Tensor;
+  });
+}
+
+table::Walk getWalk(const Job &job, const Plan::Phase &loop, bool tiled) {
+  const auto [matrices, rows, columns] = job.getGrid(loop.kind);
+  const table::Grid grid = {matrices, rows, columns};
+  return tiled ? table::Walk::inTiles(grid,
+                                      table::getItemsPerThread(job.plan->block))
+               : table::Walk::inChunks(grid);
+}
+
+table::Parts getParts(const Job &job, const Plan::Phase &loop, size_t total) {
+  return getWalk(job, loop, isTiled(*job.plan, loop))
+      .getParts(getUnit(job.plan->buffers[total]));
+}
+
+size_t countPartsBytes(const Job &job) {
+  if (job.elements == 0)
+    return 0;
+  size_t most = 0;
+  for (const Plan::Phase &phase : job.plan->phases) {
+    size_t bytes = 0;
+    for (const size_t total : phase.totals)
+      bytes += getParts(job, phase, total).countBytes();
+    most = std::max(most, bytes);
+  }
+  return most;
+}
+
+int64_t countPagedBytes(const Job &job) {
+  int64_t bytes = 0;
+  for (const Tensor *tensor : job.tensors)
+    bytes += tensor && job.prefetches(*tensor) ? tensor->countBytes() : 0;
+  return bytes;
+}
+
+bool needsStrides(const Job &job) {
+  for (size_t i = 0; i < job.tensors.size(); ++i)
+    if (job.tensors[i] && job.plan->buffers[i].extent > Plan::Extent::Tensor &&
+        toAddress(job.tensors[i]->data) % table::alignment != 0)
+      return true;
+  return !job.flat;
+}
+
+} // namespace
+
+/// Batches within a wave may run in any order; waves keep theirs.
+std::vector<Batch> formBatches(std::span<const Job> jobs) {
+  std::vector<Batch> batches;
+  size_t wave = 0;
+  int64_t pagedBytes = 0;
+  for (const Job &job : jobs) {
+    if (job.exclusive || pagedBytes >= maxPagedBytes) {
+      wave = batches.size();
+      pagedBytes = 0;
+    }
+    pagedBytes += countPagedBytes(job);
+
+    const bool strided = needsStrides(job);
+    const auto found = std::find_if(
+        batches.begin() + wave, batches.end(), [&](const Batch &batch) {
+          return batch.plan == job.plan && batch.strided == strided &&
+                 batch.partsBytes < maxPartsBytes;
+        });
+    Batch &batch = found == batches.end()
+                       ? batches.emplace_back(Batch{job.plan, strided, {}, 0})
+                       : *found;
+    batch.members.push_back({&job, batch.partsBytes});
+    batch.partsBytes += countPartsBytes(job);
+  }
+  return batches;
+}
+
+int64_t countBlocks(const Job &job, const Plan::Phase &loop, Pass pass) {
+  if (job.elements == 0)
+    return 0;
+  if (pass == Pass::Fold) {
+    table::i64 blocks = 0;
+    for (const size_t total : loop.totals)
+      blocks = std::max(blocks, getParts(job, loop, total).countBlocks());
+    return blocks;
+  }
+  const bool tiled = isTiled(*job.plan, loop);
+  const bool storesApart =
+      loop.kind == Plan::Kind::Sweep && !loop.stores.empty();
+  const bool exists = pass == Pass::Tiles ? tiled : !tiled || storesApart;
+  return exists ? getWalk(job, loop, pass == Pass::Tiles).blocks : 0;
+}
+
+} // namespace fusestep::runtime::cuda

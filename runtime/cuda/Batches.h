@@ -1,0 +1,36 @@
+// Sorts jobs into those that one launch can cover, and sizes their loops.
+
+#ifndef FUSESTEP_RUNTIME_CUDA_BATCHES_H
+#define FUSESTEP_RUNTIME_CUDA_BATCHES_H
+
+#include "fusestep/cuda_table.h"
+#include "runtime/core/Job.h"
+
+namespace fusestep::runtime::cuda {
+
+struct Batch {
+  struct Member {
+    const Job *job;
+    /// Where its room for the parts of totals begins, within the batch's.
+    size_t parts;
+  };
+
+  const Plan *plan;
+  bool strided;
+  std::vector<Member> members;
+  /// Batches run in turn, so all can use the same room.
+  size_t partsBytes;
+};
+
+/// In the order in which they must run.
+std::vector<Batch> formBatches(std::span<const Job> jobs);
+
+/// The kernels of a loop; see cuda_table.h.
+enum class Pass : uint8_t { Tiles, Chunks, Fold };
+
+/// Zero if the phase has no such kernel, or the job no need of it.
+int64_t countBlocks(const Job &job, const Plan::Phase &loop, Pass pass);
+
+} // namespace fusestep::runtime::cuda
+
+#endif // FUSESTEP_RUNTIME_CUDA_BATCHES_H
