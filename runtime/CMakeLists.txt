@@ -30,11 +30,13 @@ add_library(fusestep_runtime SHARED
   cuda/Agenda.cpp
   cuda/Backend.cpp
   cuda/Batches.cpp
+  cuda/Courier.cpp
   cuda/Driver.cpp
   cuda/Gpu.cpp
   cuda/Launcher.cpp
   cuda/Nvrtc.cpp
   cuda/Offloader.cpp
+  cuda/Shuttle.cpp
   cuda/Table.cpp)
 add_library(fusestep::runtime ALIAS fusestep_runtime)
 set_target_properties(fusestep_runtime PROPERTIES OUTPUT_NAME fusestep)

@@ -19,6 +19,21 @@ struct Grid {
   int64_t matrices, rows, columns;
 };
 
+struct Job;
+
+/// Brings a job's tensors to the host from a GPU, for one segment at a time.
+class Stager {
+public:
+  /// Announces a visit, for these phases. Visits are made in the same order.
+  virtual void book(const Job &job, std::span<const Plan::Phase> phases) = 0;
+  // These begin and end the next visit.
+  virtual void fetch() = 0;
+  virtual void send() = 0;
+
+protected:
+  ~Stager() = default;
+};
+
 /// One parameter's share of a step. If it has no elements, only the first phase
 /// runs.
 struct Job {
@@ -54,6 +69,8 @@ struct Job {
   bool flat = true;
   /// The weight shares memory with another, so they must take turns.
   bool exclusive = false;
+  /// Unless null, the host can reach its tensors only during a visit.
+  Stager *stager = nullptr;
 };
 
 /// One gather, for one group or for all. The addresses are of the very slots,

@@ -208,9 +208,6 @@ Job Param::makeJob(const Group &settings, Commons &commons) {
   if (*job.counter < 0 || *job.counter == INT64_MAX)
     refuse("the step count ", *job.counter, " is impossible");
   job.step = *job.counter + 1;
-  if (getDevice().kind == FUSESTEP_CUDA && !plan->isLocal())
-    throw Error(FUSESTEP_UNSUPPORTED,
-                "a step between the host and a GPU cannot have reductions");
   if (getDevice().kind == FUSESTEP_CUDA &&
       (!flat || (aliased && weight->isOnGpu())))
     throw Error(FUSESTEP_UNSUPPORTED,

@@ -7,10 +7,8 @@ namespace fusestep::runtime {
 void Optimizer::beginStep() {
   work.clear();
   counters.clear();
-  for (auto &[index, gpu] : gpus) {
-    gpu.launched.clear();
-    gpu.offloaded.clear();
-  }
+  for (auto &[index, gpu] : gpus)
+    gpu.forgetWork();
 }
 
 Work &Optimizer::getWork(fusestep_device device) {
@@ -53,7 +51,10 @@ void Optimizer::addJob(Param &param) {
     return;
   }
   cuda::Backend &gpu = getGpu(device.index);
-  (plan.image ? gpu.launched : gpu.offloaded).jobs.push_back(job);
+  if (plan.image || plan.isLocal())
+    (plan.image ? gpu.launched : gpu.offloaded).jobs.push_back(job);
+  else
+    work.jobs.push_back(gpu.courier.admit(job));
   addRequirements(param);
 }
 

@@ -109,7 +109,7 @@ size_t Backend::planSegment(size_t segment) {
     if (job.elements == 0 || segment >= job.plan->segments.size())
       continue;
     // A weight that overlaps another waits for all that come before it.
-    if (job.exclusive ||
+    if (job.exclusive || job.stager ||
         elements >= waveElementsPerThread * std::ssize(callers)) {
       closeWave(segment);
       offset = elements = 0;
@@ -120,6 +120,10 @@ size_t Backend::planSegment(size_t segment) {
     most = std::max(most, offset);
     if (std::ranges::count_if(phases, &Plan::Phase::loops) > 1)
       elements += job.elements;
+    if (job.stager && !phases.empty()) {
+      job.stager->book(job, phases);
+      closeWave(segment);
+    }
   }
   closeWave(segment);
   return most;
@@ -178,7 +182,7 @@ void Backend::closeWave(size_t segment) {
   waves.push_back({segment, begin, stints.size()});
 }
 
-void Backend::run() noexcept {
+void Backend::run() {
   const DefaultFloatModes modes;
   auto wave = waves.begin();
   for (const Pooling &pooling : work->poolings) {
@@ -192,8 +196,12 @@ void Backend::run() noexcept {
     callers.front().runOnce(job, {}, *job.plan->closing);
 }
 
-void Backend::runWave(const Wave &wave) noexcept {
+void Backend::runWave(const Wave &wave) {
   batch = std::span(stints).subspan(wave.begin, wave.end - wave.begin);
+  // A job that has one is alone in its wave.
+  Stager *stager = batch.front().progress->job->stager;
+  if (stager)
+    stager->fetch();
   nextTask = 0;
   nextCaller = 0;
   const auto wanted = static_cast<int32_t>(
@@ -207,6 +215,8 @@ void Backend::runWave(const Wave &wave) noexcept {
     lent(lentContext, task, this, wanted);
   else
     pool.run(task, this, wanted);
+  if (stager)
+    stager->send();
 }
 
 void Backend::claimTasks() noexcept {

@@ -27,8 +27,8 @@ public:
   /// requirements, and finds room to work in. The work must last until `run`.
   void prepare(const Work &work);
 
-  /// Runs the rest.
-  void run() noexcept;
+  /// Runs the rest, of which only a job's stager can fail.
+  void run();
 
 private:
   struct Progress {
@@ -80,7 +80,7 @@ private:
                    size_t offset);
   void closeWave(size_t segment);
 
-  void runWave(const Wave &wave) noexcept;
+  void runWave(const Wave &wave);
   void claimTasks() noexcept;
   void runTask(const Stint &stint, int64_t chunk, Caller &caller) noexcept;
 

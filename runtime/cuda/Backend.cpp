@@ -39,11 +39,22 @@ void Backend::upload(void *to, const void *from, size_t bytes) {
   gpu.driver.streamSynchronize(stream);
 }
 
+void Backend::forgetWork() {
+  launched.clear();
+  offloaded.clear();
+  courier.clear();
+}
+
 void Backend::prepare(bool worksOnHost) {
-  if (worksOnHost && !(launched.empty() && offloaded.empty()))
+  const bool shuttles = !offloaded.empty() || !courier.empty();
+  if (worksOnHost && (shuttles || !launched.empty()))
     refuseCapture("some or all of the step runs on the host");
-  if (!offloaded.empty() && !offloader)
-    offloader.emplace(gpu);
+  if (shuttles && !shuttle)
+    shuttle.emplace(gpu);
+  if (!offloaded.empty())
+    offloader.prepare(*shuttle);
+  if (!courier.empty())
+    courier.prepare(*shuttle, stream);
   if (!launched.empty())
     launcher.prepare(launched, stream);
 }
@@ -52,7 +63,7 @@ void Backend::run(cpu::Backend &host) {
   if (!launched.empty())
     launcher.run(stream);
   if (!offloaded.empty())
-    offloader->run(offloaded.jobs, stream, host);
+    offloader.run(offloaded.jobs, stream, host);
 }
 
 } // namespace fusestep::runtime::cuda

@@ -15,64 +15,40 @@ int64_t roundUp(int64_t count) {
 
 } // namespace
 
-Offloader::Offloader(const Gpu &gpu)
-    : gpu(gpu), down(gpu.createStream()), up(gpu.createStream()),
-      ready(gpu.createEvent()) {
-  for (Tile &tile : tiles) {
-    tile.pinned = gpu.allocate(Gpu::Kind::Pinned, tileBytes);
-    tile.fetched = gpu.createEvent();
-    tile.sent = gpu.createEvent();
-  }
+void Offloader::prepare(Shuttle &carrier) {
+  shuttle = &carrier;
+  shuttle->reserve(tileBytes);
 }
 
-Offloader::~Offloader() {
-  const Gpu::Scope scope(gpu);
-  gpu.driver.streamSynchronize.attempt(down.get());
-  gpu.driver.streamSynchronize.attempt(up.get());
-}
-
-void Offloader::Tile::add(const Job &job, int64_t first, int64_t count) {
-  std::vector<const Tensor *> &list = lists.emplace_back();
-  for (size_t i = 0; i < job.tensors.size(); ++i) {
-    const Plan::Buffer &buffer = job.plan->buffers[i];
-    if (!job.tensors[i]) {
-      list.push_back(nullptr);
+void Offloader::Tile::add(const Job &job, int64_t first, int64_t count,
+                          std::byte *buffer) {
+  std::vector<const Tensor *> &list =
+      lists.emplace_back(job.tensors.begin(), job.tensors.end());
+  for (size_t i = 0; i < list.size(); ++i) {
+    const Plan::Buffer &declared = job.plan->buffers[i];
+    const Tensor *whole = list[i];
+    if (!whole || declared.extent < Plan::Extent::Block)
       continue;
-    }
-    const auto [start, length] = job.plan->getUnits(buffer, first, count);
-    Tensor &part = tensors.emplace_back(buffer.dtype, Shape{length});
-    part.data = job.tensors[i]->data + (start * getSize(buffer.dtype));
-    list.push_back(&part);
-    if (!job.tensors[i]->isOnGpu())
-      continue;
-    const Transfer transfer = {
-        static_cast<std::byte *>(pinned.get()) + usedBytes, part.data,
-        static_cast<size_t>(part.countBytes())};
-    usedBytes += roundUp(count) * getSize(buffer.dtype);
-    part.data = transfer.staged;
-    if (buffer.read)
-      downloads.push_back(transfer);
-    if (buffer.written)
-      uploads.push_back(transfer);
+    const auto [start, length] = job.plan->getUnits(declared, first, count);
+    Tensor &part = tensors.emplace_back(declared.dtype, Shape{length});
+    part.data = whole->data + (start * getSize(declared.dtype));
+    if (whole->isOnGpu())
+      part.data = buffer + cargo.add(part, declared.read, declared.written);
+    list[i] = &part;
   }
-  Job &piece = pieces.emplace_back(job);
+  Job &piece = work.jobs.emplace_back(job);
   piece.tensors = list;
   piece.elements = count;
   piece.origin = first;
 }
 
-void Offloader::fetch(Tile &tile) {
-  tile.pieces.clear();
-  tile.tensors.clear();
-  tile.lists.clear();
-  tile.downloads.clear();
-  tile.uploads.clear();
-  tile.usedBytes = 0;
+void Offloader::fetch(size_t turn) {
+  Tile &tile = tiles[turn % 2] = {};
   for (int64_t room = tileElements; room > 0 && !pending.empty();) {
     const Job &job = pending.front();
     const int64_t count = std::min(room, job.elements - taken);
     if (count > 0)
-      tile.add(job, taken, count);
+      tile.add(job, taken, count, shuttle->getBuffer(turn));
     room -= roundUp(count);
     taken += count;
     if (taken == job.elements) {
@@ -80,40 +56,23 @@ void Offloader::fetch(Tile &tile) {
       taken = 0;
     }
   }
-
-  gpu.driver.streamWaitEvent(down.get(), tile.sent.get(), 0);
-  for (const auto &[staged, device, bytes] : tile.downloads)
-    gpu.driver.memcpyDtoHAsync(staged, device, bytes, down.get());
-  gpu.driver.eventRecord(tile.fetched.get(), down.get());
-}
-
-void Offloader::send(const Tile &tile) {
-  for (const auto &[staged, device, bytes] : tile.uploads)
-    gpu.driver.memcpyHtoDAsync(device, staged, bytes, up.get());
-  gpu.driver.eventRecord(tile.sent.get(), up.get());
+  shuttle->fetch(turn, tile.cargo);
 }
 
 void Offloader::run(std::span<const Job> jobs, Stream stream,
                     cpu::Backend &host) {
-  const Gpu::Scope scope(gpu);
-  // Uploads follow a wait for a fetch, so they too come after this.
-  gpu.driver.eventRecord(ready.get(), stream);
-  gpu.driver.streamWaitEvent(down.get(), ready.get(), 0);
-
   pending = jobs;
   taken = 0;
-  fetch(tiles[0]);
-  for (size_t turn = 0; !tiles[turn].pieces.empty(); turn ^= 1) {
-    fetch(tiles[turn ^ 1]);
-    gpu.driver.eventSynchronize(tiles[turn].fetched.get());
-    Work work;
-    work.jobs = tiles[turn].pieces;
-    host.prepare(work);
+  shuttle->begin(stream);
+  fetch(0);
+  for (size_t turn = 0; !tiles[turn % 2].work.empty(); ++turn) {
+    fetch(turn + 1);
+    shuttle->awaitFetch(turn);
+    host.prepare(tiles[turn % 2].work);
     host.run();
-    send(tiles[turn]);
+    shuttle->send(turn, tiles[turn % 2].cargo);
   }
-  for (const Tile &tile : tiles)
-    gpu.driver.streamWaitEvent(stream, tile.sent.get(), 0);
+  shuttle->end(stream);
 }
 
 } // namespace fusestep::runtime::cuda

@@ -42,11 +42,12 @@ TEST_F(Failures, AParametersBuffersMustShareADevice) {
 }
 
 TEST_F(Failures, RunningOutOfMemoryAnywhereChangesNothing) {
-  for (const bool offload : {false, true})
+  for (const auto &[rule, offload] :
+       {std::pair("adamw", false), {"adamw", true}, {"lamb", true}})
     for (int successes = 0;; ++successes) {
-      SCOPED_TRACE(testing::Message()
-                   << "offload " << offload << ", after " << successes);
-      Twins twins({}, {{300}, {5}});
+      SCOPED_TRACE(testing::Message() << rule << ", offload " << offload
+                                      << ", after " << successes);
+      Twins twins({.rule = rule}, {{300}, {5}});
       twins.optimizer.setOption(0, "offload", offload);
       const Bytes before = twins.getBytes();
       twins.advanceCpu();

@@ -91,6 +91,40 @@ TEST_F(Offload, EqualsThePlainStepAndKeepsStateOnTheHost) {
   }
 }
 
+TEST_F(Offload, KeepsRandomBitsInStepAcrossTiles) {
+  Twins twins({.rule = "sgd", .dtype = FUSESTEP_BF16}, {{5}, {severalTiles}});
+  twins.setOption("stochastic", 1);
+  twins.setOption("master_weights", FUSESTEP_MASTER_SPLIT);
+  twins.optimizer.setOption(0, "offload", 1);
+  twins.train(1);
+  EXPECT_TRUE(twins.agree());
+}
+
+TEST_F(Offload, TakesReductionsAndFetchesOnlyWhatEachNeeds) {
+  const Stream stream(1);
+  Twins twins({.rule = "automagic4"}, {{5}, {70, 300}, {0}, {4, 3, 3}}, 1,
+              stream);
+  twins.setHyper("max_grad_norm", 1);
+  twins.optimizer.setOption(0, "offload", 1);
+  EXPECT_EQ(countDuring("launches", [&] { twins.train(3); }), 0);
+  EXPECT_TRUE(twins.agree());
+  // For each of three tensors, the gradient twice and the weight once.
+  EXPECT_EQ(countDuring("downloads", [&] { twins.train(1); }), 9);
+  EXPECT_TRUE(twins.agree());
+}
+
+TEST_F(Offload, GrowsItsBuffersForALargerTensor) {
+  Twins twins({.rule = "lamb"}, {{5}, {9000}});
+  twins.optimizer.setOption(0, "offload", 1);
+  twins.optimizer.unbind(1, "grad");
+  twins.cpu.optimizer.unbind(1, "grad");
+  twins.train(1);
+  twins.optimizer.bind(1, "grad", twins.grads[1].view(FUSESTEP_F32, {9000}));
+  twins.cpu.optimizer.bind(1, "grad", twins.cpu.grads[1].view());
+  twins.train(1);
+  EXPECT_TRUE(twins.agree());
+}
+
 TEST_F(Offload, SeesWeightsThatWereOverwrittenBetweenSteps) {
   const Stream stream;
   Twins twins({}, {{300}}, 0, stream);
@@ -120,12 +154,14 @@ TEST_F(Offload, RefusesStridedOrOverlappingWeights) {
 }
 
 TEST_F(Offload, RefusesCapture) {
-  const Stream stream;
-  Twins twins({}, {{300}}, 0, stream);
-  twins.optimizer.setOption(0, "offload", 1);
-  twins.train(1);
-  expectCaptureRefused(twins.optimizer, stream);
-  EXPECT_TRUE(twins.agree());
+  for (const char *rule : {"adamw", "lamb"}) {
+    const Stream stream;
+    Twins twins({.rule = rule}, {{300}}, 0, stream);
+    twins.optimizer.setOption(0, "offload", 1);
+    twins.train(1);
+    expectCaptureRefused(twins.optimizer, stream);
+    EXPECT_TRUE(twins.agree()) << rule;
+  }
 }
 
 using CopyToGpu = GpuTest;
@@ -150,6 +186,22 @@ TEST_F(CopyToGpu, EqualsThePlainStepAndIsSeenByLaterWork) {
         sameBits(copies[param].read(stream),
                  encode(plain.weights[param].getValues(), FUSESTEP_F16)))
         << param;
+  EXPECT_TRUE(sameBits(model.getBytes(), plain.getBytes()));
+}
+
+TEST_F(CopyToGpu, SharesANormWithWeightsThatHaveNoCopy) {
+  const Stream stream;
+  const std::vector<Shape> shapes{{5}, {300}, {7}};
+  Model model({}, shapes), plain({}, shapes);
+  const GpuMemory copy(Bytes(600, 'x'));
+  model.optimizer.setStream(0, stream);
+  model.optimizer.bind(1, "copy", copy.view(FUSESTEP_BF16, {300}));
+  for (Model *each : {&model, &plain}) {
+    each->optimizer.setHyper(0, "max_grad_norm", 1);
+    each->train(2);
+  }
+  EXPECT_TRUE(sameBits(copy.read(stream),
+                       encode(plain.weights[1].getValues(), FUSESTEP_BF16)));
   EXPECT_TRUE(sameBits(model.getBytes(), plain.getBytes()));
 }
 
