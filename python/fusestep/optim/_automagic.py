@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from fusestep.optim._base import FusedOptimizer, Params
-from fusestep.optim._settings import Group
+from fusestep.optim._settings import STORAGE_DEFAULTS, Group
 
 
 class _Automagic(FusedOptimizer):
@@ -29,7 +29,9 @@ class _Automagic(FusedOptimizer):
         return group | {"lr": group.get("starting_lr", group["lr"])}
 
     def _kept_on_load(self, group: Group) -> Iterable[str]:
-        return self.defaults
+        # Storage that was left open follows the checkpoint, as in every class.
+        settings = self.defaults.keys() - {*STORAGE_DEFAULTS, "master_weights"}
+        return settings.union(super()._kept_on_load(group))
 
     def get_learning_rates(self) -> list[float]:
         """Each group's present rate. This waits for a GPU."""
