@@ -12,9 +12,10 @@ namespace {
 
 void scaleGradient(PlanOp plan, LoadOp load, bool unscale, bool clip) {
   ImplicitLocOpBuilder b(load.getLoc(), load.getContext());
-  b.setInsertionPointAfter(load);
   BufferOp hypers = hoistBuffer(plan, Role::Hypers, "hypers", b.getF64Type(),
                                 Extent::Group, /*slots=*/0);
+  // Only now, since the buffer may have been the op that follows the load.
+  b.setInsertionPointAfter(load);
   const uint64_t first = hypers.getSlots();
   hypers.setSlots(first + 2);
   const auto readHyper = [&](uint64_t slot) -> Value {
