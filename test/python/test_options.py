@@ -44,6 +44,14 @@ BAD_VALUES = [
     *((row, "eps", -1e-8) for row in RULES if "eps" in row.settings),
     *((row, "state_format", "int3") for row in RULES),
     (ADAM, "lr", torch.ones(2)),
+    (ADAM, "rounding", "up"),
+    (ADAM, "seed", "random"),
+    (ADAM, "seed", 0.5),
+    (ADAM, "master_weights", "f64"),
+    (ADAM, "master_weights", True),
+    (ADAM, "max_grad_norm", -1.0),
+    (ADAM, "max_grad_norm", math.nan),
+    (ADAM, "in_backward", "yes"),
     (ADAM, "betas", (1.0, 0.9)),
     (ADAM, "betas", (0.9, -0.1)),
     (ADAM, "betas", (0.9, 0.99, 0.999)),
@@ -95,8 +103,8 @@ def test_a_bad_value_is_refused_by_name(row, name, value):
 
 def test_a_bad_value_set_between_steps_is_refused_before_any_group_moves(rule):
     optimizer = train(rule.build([{"params": [param]} for param in weights()]), 1)
-    optimizer.param_groups[-1]["lr"] = -1.0
-    with refused(optimizer, ValueError, "lr"):
+    optimizer.param_groups[-1]["weight_decay"] = -1.0
+    with refused(optimizer, ValueError, "weight_decay"):
         optimizer.step()
 
 

@@ -1,4 +1,4 @@
-"""A call written for the original class means the same here."""
+"""A call or checkpoint written for the original class means the same here."""
 
 import inspect
 
@@ -6,10 +6,10 @@ import pytest
 import torch
 
 import fusestep.optim
-from support.checks import checked_training
+from support.checks import assert_identical, checked_training, states
 from support.storage import formats_of
 from support.table import CLASSES, Row
-from support.tensors import train, weights
+from support.tensors import DEVICE, train, weights
 
 
 def deepspeed_cpu_adam(
@@ -64,6 +64,29 @@ def test_the_defaults_reach_the_kernel(row):
     defaults = {name: original[name].default for name in row.settings}
     optimizer = getattr(fusestep.optim, row.class_name)(weights())
     checked_training(optimizer, Row(row.class_name, row.reference, defaults), steps=3)
+
+
+@pytest.mark.parametrize(("name", "library"), [("Adafactor", "torch"), ("Lamb", "timm")])
+def test_classes_with_reductions_keep_their_arguments(name, library):
+    original = getattr(pytest.importorskip(f"{library}.optim"), name)
+    got, want = (
+        [(p.name, p.kind, p.default) for p in inspect.signature(cls).parameters.values()]
+        for cls in (getattr(fusestep.optim, name), original)
+    )
+    assert got[:-1] == want
+
+
+def test_lamb_has_both_spellings():
+    assert fusestep.optim.LAMB is fusestep.optim.Lamb
+
+
+def test_a_checkpoint_of_timms_lamb_loads():
+    original = train(pytest.importorskip("timm.optim").Lamb(weights(), lr=0.5), 2)
+    optimizer = fusestep.optim.Lamb(weights())
+    optimizer.load_state_dict(original.state_dict())
+    assert optimizer.param_groups[0]["lr"] == 0.5
+    step = {"step": torch.tensor(2, device=DEVICE)}
+    assert_identical(states(optimizer), [state | step for state in states(original)])
 
 
 def test_is_a_torch_optimizer_under_its_own_name(row):

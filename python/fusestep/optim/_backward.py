@@ -121,7 +121,7 @@ class Backward:
         return [bool(self._accumulator or group.get("in_backward")) for group in groups]
 
     def _weights(self, groups: Sequence[Group]) -> Iterator[torch.Tensor]:
-        for group, followed in zip(groups, self._followed, strict=True):
+        for group, followed in zip(groups, self._select(groups), strict=True):
             if followed:
                 yield from group["params"]
 
