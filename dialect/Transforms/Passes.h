@@ -12,6 +12,9 @@
 
 namespace fusestep::optim {
 
+/// Marks an `arith.select` whose condition nearly always holds.
+inline constexpr llvm::StringLiteral likelyAttrName = "optim.likely";
+
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
 #include "dialect/Transforms/Passes.h.inc"

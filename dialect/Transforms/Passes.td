@@ -80,7 +80,9 @@ def SimplifyPass : Pass<"optim-simplify", "::fusestep::optim::PlanOp"> {
   let description = [{
     With `s` and `r` shared by a tensor, `x / s` becomes `x * (1 / s)` and
     `(x * s) * r` becomes `x * (s * r)`, the new factor being computed in f64.
-    `r` merges likewise into a block's scale. Small constant powers become products and roots. These change rounding.
+    `r` merges likewise into a block's scale, and a division by that scale is a
+    product too, except at the ends of f32's range. Small constant powers become
+    products and roots. These change rounding.
     A constant added to a table's index rotates the table instead.
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect",

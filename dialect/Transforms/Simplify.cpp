@@ -1,3 +1,4 @@
+#include "dialect/IR/Extents.h"
 #include "dialect/Transforms/Passes.h"
 
 #include "mlir/Dialect/Math/Transforms/Passes.h"
@@ -107,6 +108,28 @@ LogicalResult simplifyIndex(LookupOp op, PatternRewriter &rewriter) {
   return success();
 }
 
+/// x / s, where a block shares s, becomes x * (1 / s) wherever that is as good:
+/// if the reciprocal is a normal number, or s is zero.
+void guardReciprocal(arith::DivFOp op) {
+  ImplicitLocOpBuilder b(op.getLoc(), op->getNextNode());
+  const auto constant = [&](float value) -> Value {
+    return arith::ConstantOp::create(b, b.getF32FloatAttr(value));
+  };
+  const Value size = math::AbsFOp::create(b, op.getRhs());
+  const auto is = [&](arith::CmpFPredicate predicate, float limit) -> Value {
+    return arith::CmpFOp::create(b, predicate, size, constant(limit));
+  };
+  const Value zero = is(arith::CmpFPredicate::OEQ, 0);
+  Value safe = is(arith::CmpFPredicate::OGE, 0x1p-126);
+  safe = arith::OrIOp::create(b, zero, safe);
+  safe = arith::AndIOp::create(b, safe, is(arith::CmpFPredicate::OLE, 0x1p126));
+  const Value reciprocal = arith::DivFOp::create(b, constant(1), op.getRhs());
+  auto choice = arith::SelectOp::create(
+      b, safe, arith::MulFOp::create(b, op.getLhs(), reciprocal), op);
+  choice->setAttr(likelyAttrName, b.getUnitAttr());
+  op.getResult().replaceAllUsesExcept(choice, choice);
+}
+
 struct SimplifyPass : impl::SimplifyPassBase<SimplifyPass> {
   void runOnOperation() override {
     RewritePatternSet patterns(&getContext());
@@ -116,7 +139,13 @@ struct SimplifyPass : impl::SimplifyPassBase<SimplifyPass> {
         .add(simplifyIndex);
     populateMathAlgebraicSimplificationPatterns(patterns);
     if (failed(applyPatternsGreedily(getOperation(), std::move(patterns))))
-      signalPassFailure();
+      return signalPassFailure();
+
+    const Extents extents = inferExtents(*getOperation().getBody());
+    for (auto op : llvm::to_vector(getOperation().getOps<arith::DivFOp>()))
+      if (extents.at(op) == Extent::Element && !op->use_empty() &&
+          extents.at(op.getRhs().getDefiningOp()) == Extent::Block)
+        guardReciprocal(op);
   }
 };
 

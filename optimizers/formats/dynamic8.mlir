@@ -11,9 +11,9 @@ optim.func @dynamic8.intervals(%d, %unsigned) {
   optim.yield pow(2, %d - 1 + %unsigned)
 }
 
-// magnitude = (9 * (rank + 1/2) - origin) * step. The factor 9 keeps the difference exact in f32.
+// magnitude = (9 * rank - origin) * step. The factor 9 keeps the difference exact in f32.
 optim.func @dynamic8.origin(%d, %unsigned) {
-  optim.yield select(%d == 0, 9 * (%unsigned + 0.5), 8 * @dynamic8.intervals(%d, %unsigned))
+  optim.yield select(%d == 0, 9 * %unsigned, 8 * @dynamic8.intervals(%d, %unsigned) - 4.5)
 }
 optim.func @dynamic8.step(%d, %unsigned) {
   optim.yield select(%d == 0, 1 / (9 * select(%unsigned, 255, 128)),
@@ -26,11 +26,12 @@ optim.func @dynamic8.slope(%d, %factor) {
   optim.yield %factor * select(%d == 0, 0.113, pow(10, 8 - %d) / 9)
 }
 
-// Halfway from the greatest magnitude of decade %d to the least of the next.
-optim.func @dynamic8.edge(%d, %unsigned) {
+// The edge of decade %d is halfway from its greatest magnitude to the least of the next. This
+// factor takes the edge to 1/2.
+optim.func @dynamic8.carry(%d, %unsigned) {
   %below = optim.let select(%d == 0, 0, pow(10, %d - 7) - 4.5 * @dynamic8.step(%d, %unsigned))
   %above = optim.let select(%d == 7, 1, pow(10, %d - 7) + 4.5 * @dynamic8.step(%d + 1, %unsigned))
-  optim.yield (%below + %above) / 2
+  optim.yield 1 / (%below + %above)
 }
 
 optim.format @dynamic8 : ui8 block 256 scales ["absmax"]
@@ -48,24 +49,26 @@ quantize(%value, %unsigned) {
   // Unsigned state is a divisor, so what is positive is lifted into the first decade.
   %a = optim.let select(%unsigned, max(2e-7, %y), max(1e-7, abs(%y)))
 
-  // A float's bits are nearly linear in its logarithm: near enough to give the decade or the one
-  // below, and a comparison tells which.
-  %guess = optim.let int(bits(%a) * (0.30103 / pow(2, 23)) - 30.96)
-  %d = optim.let %guess + (%a >= tabulate(8, @dynamic8.edge(%guess, %unsigned)))
+  // A float's bits are nearly linear in its logarithm: near enough to guess the decade, or the one
+  // below if %a is less than three times its edge. Then %a / (2 * edge) rounds to the 0 or 1 that
+  // is missing. Both sums round to whole numbers because f32 has no fractions near %whole.
+  %whole = optim.let 1.5 * pow(2, 23)
+  %guess = optim.let bits(%a) * (pow(2, -23) / 3.15) + (%whole - 33)
+  %decade = optim.let %a * tabulate(8, @dynamic8.carry(bits(%guess), %unsigned)) + %guess
 
   // A decade reaches a little past its power of ten, up to the edge, so the rank is capped.
-  // k is %k0 * 2^d.
+  // k is %k0 * 2^d, and d is in the low bits of %decade.
   %k0 = optim.let @dynamic8.intervals(0, %unsigned)
-  %line = optim.let %a * tabulate(8, @dynamic8.slope(%d, %k0)) + %k0 * 8 / 9
-  %rank = optim.let ldexp(min(%k0 * 1.999, %line), %d)
+  %line = optim.let %a * tabulate(8, @dynamic8.slope(bits(%decade), %k0)) + %k0 * 8 / 9
+  %rank = optim.let ldexp(min(%k0 * 1.999, %line), bits(%decade) - bits(%whole))
   optim.yield select(%unsigned, select(%x > 0, int(%rank) - 1, 0), 127 + int(copysign(%rank, %y))),
               %scale
 }
 dequantize(%code, %scale, %unsigned) {
-  %signed = optim.let %code - 127
-  %middle = optim.let select(%unsigned, %code + 1.5, abs(%signed) + 0.5)
-  %d = optim.let exponent(%middle) + (1 - %unsigned)
-  %a = optim.let (9 * %middle - tabulate(8, @dynamic8.origin(%d, %unsigned)))
-                 * tabulate(8, @dynamic8.step(%d, %unsigned))
-  optim.yield select(%unsigned, %a, copysign(%a, %signed)) * %scale
+  // Minus the rank, in 64ths. That unit gives signed 0 and 128 the same exponent, modulo 8.
+  %r = optim.let %code * (-1 / 64) + select(%unsigned, -1, 127) / 64
+  %d = optim.let exponent(%r) + (7 - %unsigned)
+  %origin = optim.let tabulate(8, @dynamic8.origin(%d, %unsigned))
+  %steps = optim.let %r * (-9 * 64) + select(%unsigned, -%origin, copysign(%origin, %r))
+  optim.yield %steps * tabulate(8, @dynamic8.step(%d, %unsigned)) * %scale
 }

@@ -100,6 +100,8 @@ Plan::Plan(const fusestep_program &program) : image(program.image) {
         parsePhase(phase, image ? nullptr : program.kernels[phases.size()]));
     hasRequirements |= !phases.back().requirements.empty();
   }
+  if (phases.empty() || phases.front().kind != Kind::Scalar)
+    refuse("the plan does not begin with a scalar phase");
   findSegments();
 }
 

@@ -9,6 +9,16 @@ namespace fusestep::cpu {
 namespace {
 
 constexpr int64_t minLongRow = 32;
+constexpr int64_t side = 3;
+constexpr int64_t area = side * side;
+
+/// A maximum or minimum must not start as NaN.
+Value asPartial(LoopBuilder &b, VectorBuilder &vectors, optim::Reduction kind,
+                Value first) {
+  if (kind == optim::Reduction::Sum)
+    return first;
+  return b.combine(kind, vectors.constant(b.getIdentity(kind)), first);
+}
 
 } // namespace
 
@@ -58,87 +68,162 @@ void Grid::forEachRun(Value start, Value length,
   });
 }
 
-void Grid::forEachStretch(Value start, Value length, ArrayRef<Line> chosen,
-                          function_ref<void(const Run &, bool)> body) {
+void Grid::visit(Value start, Value length, ArrayRef<Line> chosen,
+                 const Visitor &visitor) {
   if (chosen.empty())
     return;
-  const Value size = llvm::all_of(chosen, std::mem_fn(&Line::perRow))
-                         ? columns
-                         : arith::MulIOp::create(b, rows, columns);
+  // Without columns, it does not matter where one matrix ends.
+  const bool onlyRows = llvm::all_of(chosen, std::mem_fn(&Line::perRow));
+  const auto isSquareOf = [&](int64_t count) -> Value {
+    const Value wide = b.equals(columns, count);
+    return onlyRows ? wide
+                    : arith::AndIOp::create(b, wide, b.equals(rows, count));
+  };
+  const Value item = b.add(first, start);
+  const Value zero = b.index(0);
+  const auto visitRuns = [&](Value begin, Value end) {
+    b.branch(
+        b.equals(b.subtract(end, begin), 0), [] {},
+        [&] {
+          forEachRun(b.add(start, begin), b.subtract(end, begin), [&](Run run) {
+            run.offset = b.add(run.offset, begin);
+            visitor.run(run, false);
+          });
+        });
+  };
+  const auto visitSquare = [&](Value offset, ValueRange line) {
+    visitor.square({offset, b.index(area), line[0], line[0]});
+    return Values{b.add(line[0], b.index(side))};
+  };
+
   b.branch(
-      b.equals(size, 1),
+      isSquareOf(1), [&] { visitor.run({zero, length, item, item}, true); },
       [&] {
-        const Value item = b.add(first, start);
-        body({b.index(0), length, item, item}, true);
-      },
-      [&] {
-        forEachRun(start, length, [&](const Run &run) { body(run, false); });
+        // Whole squares lie between `head` and `tail`, and runs on either side.
+        const auto excess = [&](Value count) -> Value {
+          return arith::RemUIOp::create(b, count, b.index(area));
+        };
+        const Value lead = arith::MinSIOp::create(
+            b, length, excess(b.subtract(b.index(area), excess(item))));
+        const Value head =
+            arith::SelectOp::create(b, isSquareOf(side), lead, length);
+        const Value tail = b.subtract(length, excess(b.subtract(length, head)));
+        const Value line =
+            arith::DivUIOp::create(b, b.add(item, head), b.index(side));
+        // A loop of two trips, so that the code for runs is there only once.
+        b.loop(zero, b.index(2), 1, {zero, head, tail},
+               [&](Value, ValueRange at) {
+                 visitRuns(at[0], at[1]);
+                 b.loop(at[1], at[2], area, line, visitSquare);
+                 return Values{tail, length, length};
+               });
       });
 }
 
-/// Stores run on past a short row, and the next row's overwrite the excess.
 void Grid::spread(Value start, Value length) {
-  const auto loaded =
-      llvm::filter_to_vector(lines, [](const Line &l) { return !l.kind; });
+  const auto chosen =
+      llvm::filter_to_vector(lines, [](const Line &l) { return !l.isTotal; });
+  visit(start, length, chosen,
+        {std::bind_front(&Grid::spreadRun, this, ArrayRef(chosen)),
+         std::bind_front(&Grid::spreadSquare, this, ArrayRef(chosen))});
+}
+
+void Grid::collect(Value start, Value length) {
+  const auto chosen =
+      llvm::filter_to_vector(lines, std::mem_fn(&Line::isTotal));
+  visit(start, length, chosen,
+        {std::bind_front(&Grid::collectRun, this, ArrayRef(chosen)),
+         std::bind_front(&Grid::collectSquare, this, ArrayRef(chosen))});
+}
+
+/// Stores run on past a short row, and the next row's overwrite the excess.
+void Grid::spreadRun(ArrayRef<Line> chosen, const Run &run, bool single) {
   const Type f32 = b.getF32Type();
-  forEachStretch(start, length, loaded, [&](const Run &run, bool single) {
-    b.loop(b.index(0), run.length, slack, [&](Value i) {
-      VectorBuilder whole(b, isa, slack);
-      VectorBuilder part(b, isa, slack,
-                         whole.maskFirst(b.subtract(run.length, i)));
-      for (const Line &line : loaded) {
-        const Value source = locate(line, run);
-        const Value values =
-            line.perRow && !single
-                ? whole.broadcast(VectorBuilder(b, isa, 1).load(source, f32))
-                : part.load(at(source, i), f32);
-        whole.store(values, at(line.tile, b.add(run.offset, i)), f32);
-      }
-    });
+  b.loop(b.index(0), run.length, slack, [&](Value i) {
+    VectorBuilder whole(b, isa, slack);
+    VectorBuilder part(b, isa, slack,
+                       whole.maskFirst(b.subtract(run.length, i)));
+    for (const Line &line : chosen) {
+      const Value source = locate(line, run);
+      const Value values =
+          line.perRow && !single
+              ? whole.broadcast(VectorBuilder(b, isa, 1).load(source, f32))
+              : part.load(at(source, i), f32);
+      whole.store(values, at(line.tile, b.add(run.offset, i)), f32);
+    }
   });
+}
+
+void Grid::spreadSquare(ArrayRef<Line> chosen, const Run &square) {
+  const Type f32 = b.getF32Type();
+  for (const Line &line : chosen) {
+    const Value values =
+        VectorBuilder(b, isa, side).load(locate(line, square), f32);
+    const auto order = llvm::map_to_vector(llvm::seq(area), [&](int64_t i) {
+      return line.perRow ? i / side : i % side;
+    });
+    VectorBuilder(b, isa, area)
+        .store(vector::ShuffleOp::create(b, values, values, order),
+               at(line.tile, square.offset), f32);
+  }
 }
 
 /// What is left of a row goes one by one, since a load cannot take its values
 /// from a masked store that is still under way.
-void Grid::collect(Value start, Value length) {
-  const auto totals = llvm::filter_to_vector(
-      lines, [](const Line &l) { return l.kind.has_value(); });
+void Grid::collectRun(ArrayRef<Line> chosen, const Run &run, bool single) {
   const Type f32 = b.getF32Type();
-  forEachStretch(start, length, totals, [&](const Run &run, bool single) {
-    VectorBuilder scalars(b, isa, 1);
-    const auto folded = llvm::filter_to_vector(
-        totals, [&](const Line &line) { return line.perRow && !single; });
-    const auto emitTrip = [&](unsigned lanes, Value i, ValueRange partials) {
-      VectorBuilder vectors(b, isa, lanes);
-      Values results;
-      for (const Line &line : totals) {
-        const optim::Reduction kind = line.kind.value_or(optim::Reduction::Sum);
-        Value next = vectors.load(at(line.tile, b.add(run.offset, i)), f32);
-        if (line.perRow && !single) {
-          if (kind != optim::Reduction::Sum)
-            next = b.combine(kind, vectors.constant(b.getIdentity(kind)), next);
-          results.push_back(
-              b.combine(kind, partials[results.size()], b.finish(kind, next)));
-        } else {
-          const Value total = at(locate(line, run), i);
-          vectors.store(b.combine(kind, vectors.load(total, f32), next), total,
-                        f32);
-        }
+  const auto isFolded = [&](const Line &line) {
+    return line.perRow && !single;
+  };
+  const auto emitTrip = [&](unsigned lanes, Value i, ValueRange partials) {
+    VectorBuilder vectors(b, isa, lanes);
+    Values results;
+    for (const Line &line : chosen) {
+      Value next = vectors.load(at(line.tile, b.add(run.offset, i)), f32);
+      if (!isFolded(line)) {
+        const Value total = at(locate(line, run), i);
+        vectors.store(b.combine(line.kind, vectors.load(total, f32), next),
+                      total, f32);
+        continue;
       }
-      return results;
-    };
+      next = b.finish(line.kind, asPartial(b, vectors, line.kind, next));
+      results.push_back(b.combine(line.kind, partials[results.size()], next));
+    }
+    return results;
+  };
 
-    Values partials = llvm::map_to_vector(folded, [&](const Line &line) {
-      return scalars.load(locate(line, run), f32);
-    });
-    const Value whole = b.roundDown(run.length, slack);
-    partials = b.loop(b.index(0), whole, slack, partials,
-                      std::bind_front(emitTrip, slack));
-    partials =
-        b.loop(whole, run.length, 1, partials, std::bind_front(emitTrip, 1));
-    for (auto [line, partial] : llvm::zip_equal(folded, partials))
-      scalars.store(partial, locate(line, run), f32);
+  VectorBuilder scalars(b, isa, 1);
+  const auto folded = llvm::filter_to_vector(chosen, isFolded);
+  Values partials = llvm::map_to_vector(folded, [&](const Line &line) {
+    return scalars.load(locate(line, run), f32);
   });
+  const Value whole = b.roundDown(run.length, slack);
+  partials = b.loop(b.index(0), whole, slack, partials,
+                    std::bind_front(emitTrip, slack));
+  partials =
+      b.loop(whole, run.length, 1, partials, std::bind_front(emitTrip, 1));
+  for (auto [line, partial] : llvm::zip_equal(folded, partials))
+    scalars.store(partial, locate(line, run), f32);
+}
+
+/// Nothing else adds to a whole square's totals, so they are only written.
+void Grid::collectSquare(ArrayRef<Line> chosen, const Run &square) {
+  const Type f32 = b.getF32Type();
+  VectorBuilder vectors(b, isa, side);
+  for (const Line &line : chosen) {
+    const Value items =
+        VectorBuilder(b, isa, area).load(at(line.tile, square.offset), f32);
+    Value total;
+    for (int64_t term = 0; term < side; ++term) {
+      const auto order = llvm::map_to_vector(llvm::seq(side), [&](int64_t i) {
+        return line.perRow ? (i * side) + term : (term * side) + i;
+      });
+      const Value next = vector::ShuffleOp::create(b, items, items, order);
+      total = total ? b.combine(line.kind, total, next)
+                    : asPartial(b, vectors, line.kind, next);
+    }
+    vectors.store(total, locate(line, square), f32);
+  }
 }
 
 } // namespace fusestep::cpu

@@ -18,10 +18,10 @@ public:
   struct Line {
     mlir::Value buffer;
     bool perRow;
-    /// Set for a total.
-    std::optional<optim::Reduction> kind;
     mlir::Value base;
     mlir::Value tile;
+    bool isTotal = false;
+    optim::Reduction kind = optim::Reduction::Sum;
   };
 
   /// Items that lie in one row.
@@ -56,10 +56,21 @@ public:
   llvm::SmallVector<Line> lines;
 
 private:
-  /// The second argument tells that each item is a row and a column of its own.
-  void forEachStretch(mlir::Value start, mlir::Value length,
-                      llvm::ArrayRef<Line> chosen,
-                      llvm::function_ref<void(const Run &, bool)> body);
+  /// What to do with each kind of piece of a tile.
+  struct Visitor {
+    /// The flag tells that each item is a row and a column of its own.
+    llvm::function_ref<void(const Run &, bool)> run;
+    /// A whole square of 3 by 3, which convolutions have so many of that it
+    /// pays to know its shape.
+    llvm::function_ref<void(const Run &)> square;
+  };
+
+  void visit(mlir::Value start, mlir::Value length, llvm::ArrayRef<Line> chosen,
+             const Visitor &visitor);
+  void spreadRun(llvm::ArrayRef<Line> chosen, const Run &run, bool single);
+  void spreadSquare(llvm::ArrayRef<Line> chosen, const Run &square);
+  void collectRun(llvm::ArrayRef<Line> chosen, const Run &run, bool single);
+  void collectSquare(llvm::ArrayRef<Line> chosen, const Run &square);
   mlir::Value at(mlir::Value base, mlir::Value index);
 
   LoopBuilder &b;

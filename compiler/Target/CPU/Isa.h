@@ -13,6 +13,12 @@ namespace fusestep::cpu {
 struct Isa {
   enum class Family : uint8_t { Generic, Avx2, Avx512, Neon };
 
+  /// How far ahead of a loop each buffer is fetched, and into which cache.
+  struct Prefetch {
+    int64_t elements;
+    unsigned level;
+  };
+
   llvm::StringLiteral name;
   /// f32 lanes in a register.
   unsigned lanes;
@@ -22,23 +28,22 @@ struct Isa {
   Family family;
   /// The entries that one permute can choose from.
   unsigned tableLength;
-  /// How far ahead of a sweep each buffer is fetched. Hardware prefetchers stop
-  /// at page boundaries, and lose track while a block is encoded.
-  int64_t prefetchElements;
+  /// Hardware prefetchers stop at page boundaries, and lose track while a block
+  /// is encoded. The first is for a phase without blocks.
+  Prefetch streaming, blocked;
 };
 
+// Zen 4 loses a fifth of its bandwidth if a stream is fetched far ahead into
+// the first-level cache.
 inline constexpr auto isas = std::to_array<Isa>({
-    {"avx512", 16, 2, Isa::Family::Avx512, 16, 512},
-    {"avx2", 8, 4, Isa::Family::Avx2, 8, 128},
-    {"neon", 4, 4, Isa::Family::Neon, 8, 256},
-    {"generic", 4, 2, Isa::Family::Generic, 1, 128},
+    {"avx512", 16, 2, Isa::Family::Avx512, 16, {512, 1}, {512, 2}},
+    {"znver4", 16, 2, Isa::Family::Avx512, 16, {64, 1}, {512, 2}},
+    {"avx2", 8, 4, Isa::Family::Avx2, 8, {128, 1}, {128, 1}},
+    {"neon", 4, 4, Isa::Family::Neon, 8, {256, 1}, {256, 1}},
+    {"generic", 4, 2, Isa::Family::Generic, 1, {128, 1}, {128, 1}},
 });
 
 /// Null for an unknown name.
-inline int knob(const char *n, int d) {
-  const char *v = getenv(n);
-  return v ? atoi(v) : d;
-}
 inline const Isa *findIsa(llvm::StringRef name) {
   for (const Isa &isa : isas)
     if (isa.name == name)

@@ -111,12 +111,14 @@ private:
       const Extent extent = getGridExtent(phase, buffer);
       if (extent != Extent::Row && extent != Extent::Column)
         continue;
-      lines.push_back({buffer, extent == Extent::Row, std::nullopt,
-                       bases[buffer],
-                       allocate(b.getF32Type(), tile + Grid::slack)});
+      Grid::Line line = {buffer, extent == Extent::Row, bases[buffer],
+                         allocate(b.getF32Type(), tile + Grid::slack)};
       for (AccumulateOp accumulate : phase.getOps<AccumulateOp>())
-        if (accumulate.getBufferOp() == buffer)
-          lines.back().kind = accumulate.getKind();
+        if (accumulate.getBufferOp() == buffer) {
+          line.isTotal = true;
+          line.kind = accumulate.getKind();
+        }
+      lines.push_back(line);
     }
     return lines;
   }
@@ -203,6 +205,21 @@ private:
     return partials;
   }
 
+  /// Four registers of codes pack into one.
+  [[nodiscard]] unsigned getInterleave(const Stage &stage) const {
+    const auto storesCodes = [](Operation *op) {
+      auto store = dyn_cast<StoreOp>(op);
+      return store && store.getBufferOp().getStoredBits() == 8;
+    };
+    return stages.block != 0 && llvm::any_of(stage.loop, storesCodes)
+               ? 4
+               : isa.interleave;
+  }
+
+  [[nodiscard]] bool isLikely(Operation *op) const {
+    return op->hasAttr(likelyAttrName) && values.contains(op->getOperand(0));
+  }
+
   /// Runs a stage over a stretch: interleaved registers while they are full,
   /// and then one masked register at a time.
   void emitLoops(const Stage &stage, const Stretch &stretch) {
@@ -212,8 +229,13 @@ private:
       return native.constant(b.getIdentity(partial.kind));
     });
 
-    const unsigned width = isa.lanes * isa.interleave;
-    const Value whole = b.roundDown(stretch.length, width);
+    const unsigned width = isa.lanes * getInterleave(stage);
+    // The main loop takes what is likely for granted.
+    Value whole = b.roundDown(stretch.length, width);
+    for (Operation *op : stage.loop)
+      if (isLikely(op))
+        whole = arith::SelectOp::create(b, values.lookup(op->getOperand(0)),
+                                        whole, b.index(0));
     sums = b.loop(b.index(0), whole, width, sums, [&](Value i, ValueRange in) {
       emitPrefetches(stage, b.add(stretch.start, i), width);
       VectorBuilder vectors(b, isa, width);
@@ -262,6 +284,8 @@ private:
     const auto loops =
         llvm::to_vector(llvm::make_pointer_range(llvm::make_filter_range(
             stages.stages, [](const Stage &s) { return !s.loop.empty(); })));
+    const auto [elements, level] =
+        stages.block != 0 ? isa.blocked : isa.streaming;
     size_t turn = 0;
     for (BufferOp buffer : varying) {
       if (buffer.getExtent() != Extent::Element ||
@@ -269,11 +293,10 @@ private:
         continue;
       const int64_t perLine = 8 * cacheLineBytes / buffer.getStoredBits();
       for (int64_t offset = 0; offset < width; offset += perLine) {
-        const Value ahead =
-            b.add(position, b.index(isa.prefetchElements + offset));
+        const Value ahead = b.add(position, b.index(elements + offset));
         LLVM::Prefetch::create(
             b, scalars.address(bases[buffer], buffer.getStoredType(), ahead),
-            /*rw=*/0, /*hint=*/knob("FH", 3), /*cache=*/1);
+            /*rw=*/0, /*hint=*/4 - level, /*cache=*/1);
       }
     }
   }
@@ -292,10 +315,13 @@ private:
       return local[value];
     };
     for (Operation *op : stage.loop) {
-      const Value result =
-          touchesLine(op, stretch)
-              ? emitLineAccess(op, stretch, vectors, offset, get)
-              : emitOp(op, vectors, position, get);
+      Value result;
+      if (touchesLine(op, stretch))
+        result = emitLineAccess(op, stretch, vectors, offset, get);
+      else if (isLikely(op) && !vectors.isMasked())
+        result = get(op->getOperand(1));
+      else
+        result = emitOp(op, vectors, position, get);
       if (!result)
         continue;
       local[op->getResult(0)] = result;

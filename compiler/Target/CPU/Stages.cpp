@@ -56,24 +56,6 @@ SmallVector<Round> findRounds(ArrayRef<Operation *> ops,
   return grouped;
 }
 
-/// For each operation that depends on just one element value from outside the
-/// round, or on one load, that value. In the first round stores are left out,
-/// so that none overtakes a load.
-DenseMap<Operation *, Value> findSources(const Round &round, bool first,
-                                         const Extents &extents) {
-  DenseMap<Operation *, Value> sources;
-  for (Operation *op : round) {
-    SetVector<Value> found;
-    if (isa<LoadOp>(op))
-      found.insert(op->getResult(0));
-    for (const Value operand : getElementOperands(op, extents))
-      found.insert(sources.lookup_or(operand.getDefiningOp(), operand));
-    const bool alone = found.size() == 1 && !(first && isa<StoreOp>(op));
-    sources[op] = alone ? found.front() : Value();
-  }
-  return sources;
-}
-
 } // namespace
 
 Stages::Stages(PhaseOp phase) {
@@ -86,26 +68,15 @@ Stages::Stages(PhaseOp phase) {
 
   DenseMap<Operation *, size_t> stageOf;
   for (const Round &round : findRounds(varying, extents)) {
-    const size_t begin = stages.size();
-    const auto sources = findSources(round, begin == 0, extents);
-    // Each source that meets a table has a loop, and all else shares the last.
-    DenseMap<Value, size_t> own;
-    if (block != 0)
-      for (Operation *op : round)
-        if (isa<LookupOp>(op) && extents.at(op) == Extent::Element &&
-            sources.at(op))
-          own.try_emplace(sources.at(op), begin + own.size());
-    stages.resize(begin + own.size() + 1);
-
+    const size_t index = stages.size();
+    Stage &stage = stages.emplace_back();
     for (Operation *op : round) {
-      const size_t index = own.lookup_or(sources.at(op), stages.size() - 1);
       stageOf[op] = index;
       if (auto reduce = dyn_cast<ReduceOp>(op))
-        stages[index].reductions.push_back(reduce);
-      else if (extents.at(op) == Extent::Element)
-        stages[index].loop.push_back(op);
+        stage.reductions.push_back(reduce);
       else
-        stages[begin].once.push_back(op);
+        (extents.at(op) == Extent::Element ? stage.loop : stage.once)
+            .push_back(op);
       for (const Value operand : getElementOperands(op, extents))
         if (stageOf.at(operand.getDefiningOp()) != index)
           carried.insert(operand);

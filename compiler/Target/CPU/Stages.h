@@ -17,9 +17,7 @@ struct Stage {
 };
 
 /// A reduction's result is known only after a loop over the whole block, so
-/// what uses it needs a later loop. Decoding or encoding one state by tables
-/// also gets a loop of its own: its tables then stay in registers, and its
-/// short chain of instructions lets the processor overlap more trips. Without
+/// what uses it needs a later loop. Without
 /// blocks there is one stage.
 struct Stages {
   explicit Stages(optim::PhaseOp phase);

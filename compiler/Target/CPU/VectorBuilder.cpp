@@ -171,23 +171,31 @@ Value VectorBuilder::roundToBFloat(Value value) {
 
 Value VectorBuilder::saturateToBytes(Value value) {
   const Type bytes = widen(b.getI8Type());
-  if (isa.family != Isa::Family::Avx2 || lanes != 4 * isa.lanes) {
+  const bool wide = isa.family == Isa::Family::Avx512;
+  if ((isa.family != Isa::Family::Avx2 && !wide) || lanes != 4 * isa.lanes) {
     value = arith::MaxSIOp::create(b, value, integer(0));
     value = arith::MinSIOp::create(b, value, integer(UINT8_MAX));
     return arith::TruncIOp::create(b, bytes, value);
   }
-  // AVX2 packs within each half of a register. LLVM would put the order right
-  // after each of the three packs; once is enough.
+  // x86 packs within each 128 bits of a register. LLVM would put the order
+  // right after each of the three packs; once is enough.
+  const auto pack = [&](StringRef name, Type type, Value low, Value high) {
+    return call(wide ? ("llvm.x86.avx512." + name + ".512").str()
+                     : ("llvm.x86.avx2." + name).str(),
+                type, {low, high});
+  };
   const SmallVector<Value> parts = split(value);
   const auto words = VectorType::get(lanes / 2, b.getI16Type());
-  const Value low = call("llvm.x86.avx2.packssdw", words, {parts[0], parts[1]});
-  const Value high =
-      call("llvm.x86.avx2.packssdw", words, {parts[2], parts[3]});
-  value = vector::BitCastOp::create(
-      b, cast<VectorType>(parts[0].getType()),
-      call("llvm.x86.avx2.packuswb", bytes, {low, high}));
-  return vector::ShuffleOp::create(b, value, value,
-                                   ArrayRef<int64_t>{0, 4, 1, 5, 2, 6, 3, 7});
+  const Value low = pack("packssdw", words, parts[0], parts[1]);
+  const Value high = pack("packssdw", words, parts[2], parts[3]);
+  value = vector::BitCastOp::create(b, cast<VectorType>(parts[0].getType()),
+                                    pack("packuswb", bytes, low, high));
+  const int64_t quarter = isa.lanes / 4;
+  return vector::ShuffleOp::create(
+      b, value, value,
+      llvm::map_to_vector(llvm::seq<int64_t>(isa.lanes), [&](int64_t lane) {
+        return (lane % quarter * 4) + (lane / quarter);
+      }));
 }
 
 void VectorBuilder::store(Value value, Value address, Type stored) {

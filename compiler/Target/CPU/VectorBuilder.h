@@ -23,6 +23,7 @@ public:
   /// Its NaNs have no low bits either, and need no care in rounding.
   void assumeOnlyBFloat() { onlyBFloat = true; }
 
+  [[nodiscard]] bool isMasked() const { return mask != nullptr; }
   [[nodiscard]] mlir::Type widen(mlir::Type element) const;
   /// Spreads a scalar over the lanes; a vector passes through.
   mlir::Value broadcast(mlir::Value value);

@@ -14,8 +14,9 @@
 // Lanes past the end must not reach the maximum.
 // CHECK:       scf.for {{.*}} iter_args(%[[PARTIAL:[a-z0-9]+]] =
 // CHECK:         %[[MASK:.+]] = arith.cmpi slt
-// CHECK:         %[[KEPT:.+]] = arith.select %[[MASK]], %{{.+}}, %[[PARTIAL]]
-// CHECK-NEXT:    scf.yield %[[KEPT]]
+// CHECK:         %[[KEPT:.+]] = arith.select %[[MASK]]
+// CHECK-NEXT:    %[[BETTER:.+]] = arith.cmpf ogt, %[[KEPT]], %[[PARTIAL]]
+// CHECK-NEXT:    arith.select %[[BETTER]], %[[KEPT]], %[[PARTIAL]]
 // CHECK:       %[[TOP:.+]] = vector.extract
 // CHECK:       %[[AT:.+]] = llvm.getelementptr %[[TOPS]][
 // CHECK-NEXT:  llvm.store %[[TOP]], %[[AT]]
