@@ -19,12 +19,15 @@ fusestep_layer(fusestep_dialect SOURCES
   IR/Operators.cpp
   IR/Optim.cpp
   IR/PlanOps.cpp
+  IR/Space.cpp
   IR/SpecExtents.cpp
   IR/SpecOps.cpp
   IR/SpecSyntax.cpp
   Transforms/ApplyStorage.cpp
   Transforms/Expand.cpp
+  Transforms/FormCalls.cpp
   Transforms/FuseMultiplyAdd.cpp
+  Transforms/Matrices.cpp
   Transforms/Random.cpp
   Transforms/RefineWeight.cpp
   Transforms/ScaleGradient.cpp

@@ -31,6 +31,7 @@ flags:
                          Formats: f32 (default), bf16, f16, dynamic8
   --option=NAME[=VALUE]  Set one of the rule's options; may be repeated
   --axes=N               The weight's number of axes, for rules that ask (2)
+  --trait=NAME=VALUE     Set another trait of the weight (1); may be repeated
   --rounding=MODE        nearest (default) or stochastic
   --master-weights=KIND  f32 or split, for 16-bit weights
   --clip, --unscale      Limit the gradients' norm; divide them by a loss scale
@@ -118,6 +119,7 @@ int main(int argc, char **argv) {
       {"state-format", required_argument, nullptr, setting},
       {"option", required_argument, nullptr, setting},
       {"axes", required_argument, nullptr, setting},
+      {"trait", required_argument, nullptr, setting},
       {"rounding", required_argument, nullptr, setting},
       {"master-weights", required_argument, nullptr, setting},
       {"clip", no_argument, nullptr, setting},

@@ -62,6 +62,10 @@ llvm::Error Variant::set(StringRef setting) {
     if (value.getAsInteger(10, options.axes))
       return llvm::createStringError("expected a number of axes, found '" +
                                      value + "'");
+  } else if (key == "trait") {
+    options.traits.emplace_back(value);
+  } else if (setting == "strided") {
+    calls.strided = true;
   } else if (key == "rounding") {
     if (value != "nearest" && value != "stochastic")
       return llvm::createStringError(
@@ -93,6 +97,7 @@ void buildPlanPipeline(OpPassManager &passes, const Variant &variant) {
   plan.addPass(createCanonicalizerPass());
   plan.addPass(createCSEPass());
   plan.addPass(optim::createSimplifyPass());
+  plan.addPass(optim::createFormCallsPass(variant.calls));
   plan.addPass(optim::createFuseMultiplyAddPass());
   plan.addPass(createCSEPass());
   plan.addPass(createSchedulePass());

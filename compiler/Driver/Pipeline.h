@@ -23,6 +23,7 @@ struct Variant {
   optim::ApplyStoragePassOptions storage;
   optim::ScaleGradientPassOptions gradient;
   optim::RefineWeightPassOptions weight;
+  optim::FormCallsPassOptions calls;
 
 private:
   llvm::Error set(llvm::StringRef setting);

@@ -22,8 +22,10 @@ std::string getTypeName(BufferOp buffer) {
   return name;
 }
 
-/// Zero for what does not grow with the tensor.
+/// Zero for what does not grow with the tensor, or does not have its shape.
 double getBytesPerElement(BufferOp buffer) {
+  if (buffer.getShape())
+    return 0;
   const double bytes = buffer.getStoredBits() / 8.0;
   if (buffer.getExtent() == Extent::Block)
     return bytes /
@@ -35,6 +37,14 @@ template <typename Access> SetVector<BufferOp> findBuffers(PhaseOp phase) {
   SetVector<BufferOp> buffers;
   for (Access access : phase.getOps<Access>())
     buffers.insert(access.getBufferOp());
+  for (CallOp call : phase.getOps<CallOp>()) {
+    if (std::is_same_v<Access, StoreOp>)
+      buffers.insert(call.getTarget().getDefiningOp<BufferOp>());
+    for (const Value input : std::initializer_list<Value>{
+             call.getLeft(), call.getRight(), call.getAddend(), call.getScalars()})
+      if (std::is_same_v<Access, LoadOp> && input)
+        buffers.insert(input.getDefiningOp<BufferOp>());
+  }
   return buffers;
 }
 
@@ -73,6 +83,42 @@ StringRef explainKind(PhaseOp phase) {
   }
 }
 
+std::string explainPhase(PhaseOp phase) {
+  for (CallOp call : phase.getOps<CallOp>())
+    return llvm::formatv("{0}{1}{2}", call.getSymmetric() ? "symmetric " : "",
+                         call.getRoutine() == Routine::Product ? "product" : "leading singular vectors",
+                         call.getGuard() ? ", on some steps" : "");
+  const auto operations = llvm::count_if(*phase.getBody(), [](Operation &op) {
+    return !isa<LoadOp, StoreOp, arith::ConstantOp>(op);
+  });
+  return llvm::formatv("{0} operations {1}", operations, explainKind(phase));
+}
+
+std::string explainShape(DenseI64ArrayAttr shape) {
+  return shape ? " of (" + Space::of(shape).str() + ")" : "";
+}
+
+void addShape(json::Object &object, DenseI64ArrayAttr shape) {
+  if (shape)
+    object["shape"] = json::Array(shape.asArrayRef());
+}
+
+json::Value serialize(CallOp call) {
+  json::Object object{{"routine", stringifyRoutine(call.getRoutine())},
+                      {"symmetric", call.getSymmetric()},
+                      {"transposed", json::Array{call.getLeftTransposed(), call.getRightTransposed(), call.getResultTransposed()}}};
+  const auto buffers = call->getParentOfType<PlanOp>().getOps<BufferOp>();
+  for (const auto &[key, buffer] : std::initializer_list<std::pair<StringRef, Value>>{
+           {"left", call.getLeft()}, {"right", call.getRight()}, {"addend", call.getAddend()},
+           {"result", call.getTarget()}, {"scalars", call.getScalars()}})
+    if (buffer)
+      object[key] = std::distance(buffers.begin(), llvm::find(buffers, buffer.getDefiningOp<BufferOp>()));
+  for (const auto &[key, slot] : {std::pair("alpha", call.getAlpha()), std::pair("beta", call.getBeta()), std::pair("guard", call.getGuard())})
+    if (slot)
+      object[key] = *slot;
+  return object;
+}
+
 json::Value serialize(BufferOp buffer) {
   json::Object object{{"name", buffer.getName()},
                       {"role", stringifyRole(buffer.getRole())},
@@ -81,6 +127,7 @@ json::Value serialize(BufferOp buffer) {
                       {"slots", buffer.getSlots()},
                       {"read", buffer.isRead()},
                       {"written", buffer.isWritten()}};
+  addShape(object, buffer.getShapeAttr());
   for (Operation *user : buffer->getUsers())
     if (auto accumulate = dyn_cast<AccumulateOp>(user))
       object["combine"] = stringifyReduction(accumulate.getKind());
@@ -128,7 +175,10 @@ std::string serializePlan(PlanOp plan) {
         {"totals", numberBuffers<AccumulateOp>(phase)}};
     if (phase.getKind() == PhaseKind::Pool)
       object["gathers"] = serializeAll<GatherOp>(phase.getRegion());
-    else
+    for (const CallOp call : phase.getOps<CallOp>())
+      object["call"] = serialize(call);
+    addShape(object, phase.getShapeAttr());
+    if (phase.hasKernel())
       object["kernel"] = phase.getKernelName();
     phases.push_back(std::move(object));
   }
@@ -154,7 +204,7 @@ std::string explainPlan(PlanOp plan) {
                          stringifyExtent(buffer.getExtent()));
     if (buffer.getExtent() == Extent::Block)
       out << " of " << plan.getBlock().value_or(0);
-    out << '\n';
+    out << explainShape(buffer.getShapeAttr()) << '\n';
     if (buffer.getRole() == Role::State)
       stateBytes += getBytesPerElement(buffer);
   }
@@ -165,12 +215,9 @@ std::string explainPlan(PlanOp plan) {
   double written = 0;
   for (auto [index, phase] : llvm::enumerate(plan.getOps<PhaseOp>())) {
     sweeps += phase.getKind() == PhaseKind::Sweep ? 1 : 0;
-    const auto operations = llvm::count_if(*phase.getBody(), [](Operation &op) {
-      return !isa<LoadOp, StoreOp, arith::ConstantOp>(op);
-    });
-    out << llvm::formatv("  {0}. {1}: {2} operations {3}\n", index + 1,
-                         stringifyPhaseKind(phase.getKind()), operations,
-                         explainKind(phase));
+    out << llvm::formatv("  {0}. {1}{2}: {3}\n", index + 1,
+                         stringifyPhaseKind(phase.getKind()),
+                         explainShape(phase.getShapeAttr()), explainPhase(phase));
     read += explainAccesses<LoadOp>(out, phase, "reads");
     written += explainAccesses<StoreOp>(out, phase, "writes");
     explainAccesses<AccumulateOp>(out, phase, "reduces into");

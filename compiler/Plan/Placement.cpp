@@ -20,6 +20,8 @@ using OpSet = DenseSet<Operation *>;
 PhaseKind getKind(Operation *op, Extent extent) {
   if (isa<PoolOp>(op))
     return PhaseKind::Pool;
+  if (isa<MatrixOp>(op))
+    return PhaseKind::Call;
   if (isa<StoreOp>(op) && extent == Extent::Group)
     return PhaseKind::Group;
   if (auto reduce = dyn_cast<ReduceOp>(op))
@@ -36,8 +38,18 @@ PhaseKind getKind(Operation *op, Extent extent) {
   }
 }
 
-/// A pool reads what a scalar phase has stored, and a sweep reaches a matrix's
-/// value by way of its rows.
+/// The shape of the sweep that must hold `op`; nothing if that follows from its
+/// users.
+std::optional<Space> getSpace(Operation *op) {
+  if (auto store = dyn_cast<StoreOp>(op))
+    return Space::of(store.getBufferOp().getShapeAttr());
+  if (auto stage = dyn_cast<StageOp>(op))
+    return Space::of(stage.getShapeAttr());
+  return isBoundary(op) ? std::optional(Space()) : std::nullopt;
+}
+
+/// A pool or a call reads what a scalar phase has stored, and a sweep reaches a
+/// matrix's value by way of its rows.
 void insertSpreads(Block &body) {
   const Extents extents = inferExtents(body);
   DenseMap<Value, Value> byRow;
@@ -46,7 +58,9 @@ void insertSpreads(Block &body) {
     const PhaseKind kind = getKind(&op, extents.at(&op));
     for (OpOperand &use : op.getOpOperands()) {
       const Value value = use.get();
-      if (kind == PhaseKind::Pool) {
+      if (kind == PhaseKind::Pool ||
+          (kind == PhaseKind::Call && isUniform(extents.lookup(value.getDefiningOp())) &&
+           !value.getDefiningOp<BufferOp>())) {
         use.set(SpreadOp::create(builder, op.getLoc(), value, Extent::Tensor));
       } else if (kind == PhaseKind::Sweep &&
                  extents.lookup(value.getDefiningOp()) == Extent::Matrix) {
@@ -80,7 +94,7 @@ public:
     while (!waiting.empty())
       for (const PhaseKind kind :
            {PhaseKind::Scalar, PhaseKind::Matrices, PhaseKind::Columns,
-            PhaseKind::Rows, PhaseKind::Pool, PhaseKind::Sweep})
+            PhaseKind::Rows, PhaseKind::Call, PhaseKind::Pool, PhaseKind::Sweep})
         if (take(kind))
           break;
     phases.push_back({PhaseKind::Scalar, opening});
@@ -90,12 +104,12 @@ public:
       phases.push_back({PhaseKind::Group, closing});
 
     std::vector<Placement> placements;
-    for (auto &[kind, members] : phases) {
+    for (auto &[kind, members, space] : phases) {
       if (kind == PhaseKind::Sweep)
         addOperands(members, [&](Operation *op) {
           return kinds.at(op) == PhaseKind::Sweep && !isBoundary(op);
         });
-      placements.push_back({kind, llvm::filter_to_vector(ops, [&](auto *op) {
+      placements.push_back({kind, space, llvm::filter_to_vector(ops, [&](auto *op) {
                               return members.contains(op);
                             })});
     }
@@ -106,6 +120,7 @@ private:
   struct Phase {
     PhaseKind kind;
     OpSet members;
+    Space space = Space();
   };
 
   /// What computes the operands of `op`, apart from constants and buffers.
@@ -148,7 +163,8 @@ private:
     OpSet opening;
     for (Operation *op : ops) {
       auto load = dyn_cast<LoadOp>(op);
-      if (kinds.at(op) == PhaseKind::Scalar && !isa<StoreOp, SpreadOp>(op) &&
+      if (kinds.at(op) == PhaseKind::Scalar && !isa<StoreOp>(op) &&
+ llvm::none_of(op->getUsers(), llvm::IsaPred<PoolOp>) &&
           !(load && load.getBufferOp().getRole() == Role::State) &&
           llvm::all_of(getSources(op),
                        [&](Operation *s) { return opening.contains(s); }) &&
@@ -161,18 +177,28 @@ private:
   /// Puts a phase in front of the others, if anything of this kind is ready.
   bool take(PhaseKind kind) {
     OpSet members;
+    std::optional<Space> space;
     for (Operation *op : llvm::reverse(ops)) {
       const auto holdsBack = [&](Operation *user) {
         return waiting.contains(user) ||
                (isBoundary(op) && members.contains(user));
       };
-      if (kinds.at(op) == kind && llvm::none_of(op->getUsers(), holdsBack) &&
-          waiting.erase(op))
-        members.insert(op);
+      if (kinds.at(op) != kind || !waiting.contains(op) ||
+          llvm::any_of(op->getUsers(), holdsBack))
+        continue;
+      if (const auto own = kind == PhaseKind::Sweep ? getSpace(op) : std::nullopt) {
+        if (space && own != space)
+          continue;
+        space = own;
+      }
+      waiting.erase(op);
+      members.insert(op);
+      if (kind == PhaseKind::Call)
+        break;
     }
     if (members.empty())
       return false;
-    phases.push_back({kind, std::move(members)});
+    phases.push_back({kind, std::move(members), space.value_or(Space())});
     return true;
   }
 
@@ -190,7 +216,7 @@ private:
              llvm::none_of(host->members, isNeeded))
         --host;
       if (host == phases.begin() || host->kind != phase->kind ||
-          phase->kind == PhaseKind::Sweep || phase->kind == PhaseKind::Pool ||
+          llvm::is_contained({PhaseKind::Sweep, PhaseKind::Call, PhaseKind::Pool}, phase->kind) ||
           llvm::any_of(host->members, [&](Operation *op) {
             return isBoundary(op) && isNeeded(op);
           })) {
@@ -212,7 +238,7 @@ private:
 
 bool isBoundary(Operation *op) {
   auto reduce = dyn_cast<ReduceOp>(op);
-  return isa<PoolOp>(op) || (reduce && reduce.getExtent() != Extent::Block);
+  return isa<PoolOp, MatrixOp>(op) || (reduce && reduce.getExtent() != Extent::Block);
 }
 
 std::vector<Placement> place(PlanOp plan) {

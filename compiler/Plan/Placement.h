@@ -11,6 +11,8 @@ namespace fusestep {
 
 struct Placement {
   optim::PhaseKind kind;
+  /// Of a sweep.
+  optim::Space space;
   /// In the plan's order, less the constants. Several sweeps may compute the
   /// same element value, and the group's phase repeats what it needs.
   llvm::SmallVector<mlir::Operation *> ops;

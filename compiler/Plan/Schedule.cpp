@@ -48,15 +48,21 @@ public:
   }
 
   void run() {
-    DenseSet<Operation *> crossing;
-    for (const Placement &placement : placements)
-      crossing.insert_range(findInputs(placement));
+    // The last phase that takes each value from an earlier one.
+    DenseMap<Operation *, size_t> lastUses;
+    for (auto [index, placement] : llvm::enumerate(placements))
+      for (Operation *op : findInputs(placement))
+        if (!isa<arith::ConstantOp>(op))
+          lastUses[op] = index;
     for (Operation *op : originals)
       if (auto pool = dyn_cast<PoolOp>(op))
         assignPool(pool);
-      else if (isBoundary(op) || (crossing.contains(op) && !isShare(op) &&
-                                  !isa<arith::ConstantOp>(op)))
+      else if (!isShare(op) && (isBoundary(op) || lastUses.contains(op)))
         assignSlot(op);
+    for (auto [index, placement] : llvm::enumerate(placements))
+      for (Operation *op : placement.ops)
+        if (lastUses.contains(op) && !slots.contains(op))
+          assignScratch(op, index, lastUses[op]);
     for (const Placement &placement : placements)
       buildPhase(placement);
     for (Operation *op : llvm::reverse(originals))
@@ -102,22 +108,44 @@ private:
         extend("pools.all", Role::Pools, b.getF64Type(), Extent::Group);
   }
 
+  /// Leaves what needs scratch.
   void assignSlot(Operation *op) {
     const Type type = getCarrier(op->getResult(0));
     const Extent extent = extents.at(op);
-    if (isBoundary(op))
+    if (auto call = dyn_cast<MatrixOp>(op); call && call.getInto())
+      slots[op] = {call.getAddend().getDefiningOp<BufferOp>(), 0};
+    else if (isa<ReduceOp>(op))
       slots[op] = extend("total." + Twine(totals++), Role::Total, type, extent);
-    else if (!isUniform(extent))
-      slots[op] =
-          extend("scratch." + Twine(scratches++), Role::Scratch, type, extent);
-    else
+    else if (isUniform(extent))
       slots[op] = extend(type.isF32() ? "scalars" : "scalars.wide",
                          Role::Scalars, type, Extent::Tensor);
   }
 
+  /// Takes a buffer whose last value no phase from `first` on needs.
+  void assignScratch(Operation *op, size_t first, size_t last) {
+    const Type type = op->hasAttr("narrow") ? b.getBF16Type() : getCarrier(op->getResult(0));
+    const auto shape = op->getAttrOfType<DenseI64ArrayAttr>("shape");
+    const Extent extent = extents.at(op);
+    auto *found = llvm::find_if(scratches, [&](std::pair<BufferOp, size_t> use) {
+      return use.second < first && use.first.getStoredType() == type &&
+             use.first.getExtent() == extent && use.first.getShapeAttr() == shape;
+    });
+    if (found == scratches.end())
+      found = &scratches.emplace_back(
+          BufferOp::create(b, "scratch." + std::to_string(scratches.size()),
+                           Role::Scratch, type, extent, /*slots=*/1, shape),
+          last);
+    found->second = last;
+    slots[op] = {found->first, 0};
+  }
+
   void buildPhase(const Placement &placement) {
     const OpBuilder::InsertionGuard guard(b);
-    b.createBlock(&PhaseOp::create(b, placement.kind).getRegion());
+    b.createBlock(&PhaseOp::create(b, placement.kind, placement.space.toAttr(b.getContext())).getRegion());
+    if (placement.kind == PhaseKind::Call) {
+      call(cast<MatrixOp>(placement.ops.front()));
+      return;
+    }
     if (placement.kind == PhaseKind::Pool) {
       for (Operation *op : placement.ops)
         gather(cast<PoolOp>(op));
@@ -143,18 +171,40 @@ private:
 
   Value read(Operation *op) {
     auto [buffer, index] = slots.at(op);
-    return unpack(b, LoadOp::create(b, buffer.getStoredType(), buffer, index),
+    return unpack(b, LoadOp::create(b, buffer.getComputedType(), buffer, index),
                   op->getResult(0).getType());
   }
 
   void compute(Operation *op, IRMapping &values) {
-    if (auto spread = dyn_cast<SpreadOp>(op))
-      values.map(spread.getValue(), values.lookup(spread.getInput()));
+    if (isa<SpreadOp, StageOp>(op))
+      values.map(op->getResult(0), values.lookup(op->getOperand(0)));
     else if (auto reduce = dyn_cast<ReduceOp>(op); reduce && isBoundary(op))
       AccumulateOp::create(b, op->getLoc(), reduce.getKind(),
                            values.lookup(reduce.getInput()), slots[op].buffer);
     else
       b.clone(*op, values);
+  }
+
+  void call(MatrixOp op) {
+    const auto getBuffer = [&](Value value) -> Value {
+      return !value || value.getDefiningOp<BufferOp>()
+                 ? value
+                 : slots[value.getDefiningOp()].buffer.getBuffer();
+    };
+    Value scalars;
+    const auto getSlot = [&](Value value) -> IntegerAttr {
+      if (!value)
+        return nullptr;
+      scalars = getBuffer(value);
+      return b.getI64IntegerAttr(static_cast<int64_t>(slots[value.getDefiningOp()].index));
+    };
+    const std::array numbers = {getSlot(op.getAlpha()), getSlot(op.getBeta()),
+                                getSlot(op.getGuard())};
+    CallOp::create(b, op.getLoc(), op.getRoutine(), op.getLeftTransposed(),
+                   op.getRightTransposed(), op.getResultTransposed(),
+                   op.getSymmetric(), getBuffer(op.getLeft()),
+                   getBuffer(op.getRight()), getBuffer(op.getAddend()),
+                   getBuffer(op), scalars, numbers[0], numbers[1], numbers[2]);
   }
 
   void gather(PoolOp pool) {
@@ -171,7 +221,8 @@ private:
   DenseMap<Operation *, Slot> slots;
   llvm::StringMap<BufferOp> buffers;
   unsigned totals = 0;
-  unsigned scratches = 0;
+  /// Each with the last phase that needs what it holds.
+  SmallVector<std::pair<BufferOp, size_t>> scratches;
 };
 
 struct SchedulePass : impl::SchedulePassBase<SchedulePass> {

@@ -87,6 +87,17 @@ json::Value describe(optim::FormatOp format) {
                       {"quantized", format.getCodeType().isInteger()}};
 }
 
+bool callsLibrary(ModuleOp module) {
+  bool found = false;
+  module.walk([&](optim::ExprOpInterface op) {
+    op.getExprs().walk([&](optim::ExprAttr expr) {
+      found |= expr.getOp() == optim::Operator::Matmul ||
+               expr.getOp() == optim::Operator::Leading;
+    });
+  });
+  return found;
+}
+
 template <typename Op> json::Array describeAll(Region &region) {
   return json::Array(
       llvm::map_range(region.getOps<Op>(), [](Op op) { return describe(op); }));
@@ -131,7 +142,8 @@ std::string Spec::getSignature() const {
           {"title", rule.getTitle().value_or("")},
           {"hypers", describeAll<optim::HyperOp>(rule.getBody())},
           {"options", describeAll<optim::OptionOp>(rule.getBody())},
-          {"traits", describeAll<optim::TraitOp>(rule.getBody())},
+          {"calls", callsLibrary(getModule())},
+{"traits", describeAll<optim::TraitOp>(rule.getBody())},
           {"states", describeAll<optim::StateOp>(rule.getBody())},
           {"formats", describeAll<optim::FormatOp>(getModule().getRegion())}}));
 }

@@ -8,7 +8,7 @@
 namespace fusestep::optim {
 
 /// Evaluates a spec's expressions over values of type `T`: extents to verify
-/// it, numbers to fold it, or SSA values to expand it. Calls and `tabulate` are
+/// it, numbers to fold it, or SSA values to expand it. Calls and loops are
 /// unfolded here, so a subclass sees only numbers and built-in operators.
 template <typename T> class Evaluator {
 public:
@@ -43,9 +43,13 @@ public:
   }
 
 protected:
+  static constexpr unsigned maxTrips = 1000;
+
   virtual T number(double value) = 0;
   /// `value`, counted as having at least this extent.
   virtual T spread(T value, Extent extent) = 0;
+  /// How often to run a loop whose count is `count`.
+  virtual mlir::FailureOr<unsigned> getTrips(const T &count) = 0;
   /// `expr` is given for its detail; `op` may be one that it was unfolded into.
   virtual mlir::FailureOr<T> apply(Operator op, llvm::ArrayRef<T> args,
                                    ExprAttr expr) = 0;
@@ -87,6 +91,9 @@ private:
     if (op == Operator::Input)
       return inputs[expr.getIndex()];
 
+    if (op == Operator::Repeat)
+      return repeat(expr, inputs);
+
     const ExprAttr head = op == Operator::Tabulate ? expr.getArgs()[0] : expr;
     mlir::FailureOr<Values> args = evaluateAll(head.getArgs(), inputs);
     if (failed(args))
@@ -96,6 +103,26 @@ private:
     if (op == Operator::Tabulate)
       return tabulate(expr, *args);
     return apply(op, *args, expr);
+  }
+
+  mlir::FailureOr<T> repeat(ExprAttr expr, llvm::ArrayRef<T> inputs) {
+    const ExprAttr body = expr.getArgs()[1];
+    const mlir::FailureOr<T> count = evaluate(expr.getArgs()[0], inputs);
+    if (failed(count))
+      return mlir::failure();
+    const mlir::FailureOr<unsigned> trips = getTrips(*count);
+    if (failed(trips))
+      return mlir::failure();
+    mlir::FailureOr<Values> args = evaluateAll(body.getArgs(), inputs);
+    if (failed(args))
+      return mlir::failure();
+    for (unsigned trip = 0; trip < *trips; ++trip) {
+      mlir::FailureOr<T> next = call(body, *args);
+      if (failed(next))
+        return mlir::failure();
+      args->front() = *next;
+    }
+    return args->front();
   }
 
   mlir::FailureOr<T> tabulate(ExprAttr expr, Values args) {

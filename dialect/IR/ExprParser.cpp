@@ -273,6 +273,9 @@ ExprAttr ExprParser::parseFunction(StringRef name, SMLoc loc) {
   if (info->arity != OperatorInfo::variadic && info->arity != count)
     return fail(loc, "expected " + Twine(info->arity) + " argument(s) for '" +
                          name + "', found " + Twine(count));
+  if (info->op == Operator::Repeat &&
+      (args[1].getOp() != Operator::Call || args[1].getArgs().empty()))
+    return fail(loc, "expected 'repeat(count, @function(value, ...))'");
   return make(info->op, args);
 }
 

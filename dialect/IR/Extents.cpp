@@ -30,7 +30,7 @@ Extents inferExtents(Block &block) {
                 [](auto access) { return access.getBufferOp().getExtent(); })
             .Case<ReduceOp, PoolOp, SpreadOp>(
                 [](auto change) { return change.getExtent(); })
-            .Case<PositionOp, AccumulateOp>(
+            .Case<PositionOp, AccumulateOp, StageOp, MatrixOp>(
                 [](auto) { return Extent::Element; })
             .Default(joinOperands);
     extents[&op] = extent;

@@ -1,5 +1,6 @@
 #include "dialect/IR/Operators.h"
 
+#include "llvm/ADT/APFloat.h"
 #include "llvm/ADT/STLForwardCompat.h"
 #include "llvm/Support/MathExtras.h"
 
@@ -25,6 +26,14 @@ int32_t toBits(double x) {
 
 double fromBits(Args x) { return std::bit_cast<float>(toInt(x[0])); }
 
+double toBFloat(Args x) {
+  llvm::APFloat value(static_cast<float>(x[0]));
+  bool inexact = false;
+  value.convert(llvm::APFloat::BFloat(), llvm::APFloat::rmNearestTiesToEven,
+                &inexact);
+  return value.convertToDouble();
+}
+
 double lookup(Args x) {
   const Args table = x.drop_front();
   return table[static_cast<uint32_t>(toInt(x[0])) % table.size()];
@@ -40,6 +49,7 @@ constexpr auto operators = std::to_array<OperatorInfo>({
   {O::Input,        "",         0, P::Atom,       nullptr},
   {O::Call,         "",  variadic, P::Atom,       nullptr},
   {O::Tabulate,     "tabulate", 1, P::Atom,       nullptr},
+  {O::Repeat,       "repeat",   2, P::Atom,       nullptr},
   {O::Or,           "or",       2, P::Or,         [](Args x) { return truth(x[0] != 0 || x[1] != 0); }},
   {O::And,          "and",      2, P::And,        [](Args x) { return truth(x[0] != 0 && x[1] != 0); }},
   {O::Not,          "not",      1, P::Not,        [](Args x) { return truth(x[0] == 0); }},
@@ -78,6 +88,10 @@ constexpr auto operators = std::to_array<OperatorInfo>({
   {O::FromBits,     "frombits", 1, P::Atom,       fromBits},
   {O::BitAnd,       "bitand",   2, P::Atom,       [](Args x) { return static_cast<double>(toInt(x[0]) & toInt(x[1])); }},
   {O::ShiftRight,   "shr",      2, P::Atom,       [](Args x) { return static_cast<double>(toInt(x[0]) >> (toInt(x[1]) & 31)); }},
+  {O::BFloat,       "bf16",     1, P::Atom,       toBFloat},
+  {O::Matmul,       "matmul",   2, P::Atom,       nullptr},
+  {O::Transpose,    "transpose", 1, P::Atom,      nullptr},
+  {O::Leading,      "leading",  2, P::Atom,       nullptr},
   {O::Random,       "random",   1, P::Atom,       nullptr},
   {O::Size,         "size",     0, P::Atom,       nullptr},
   {O::Push,         "push",     2, P::Atom,       nullptr},

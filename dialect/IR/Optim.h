@@ -4,6 +4,7 @@
 #define FUSESTEP_DIALECT_IR_OPTIM_H
 
 #include "dialect/IR/Operators.h"
+#include "dialect/IR/Space.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/Builders.h"

@@ -2,3 +2,4 @@
 
 include "SpecOps.td"
 include "PlanOps.td"
+include "MatrixOps.td"

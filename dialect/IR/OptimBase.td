@@ -67,7 +67,12 @@ def Optim_Role : Optim_Enum<"Role", "role of a buffer",
    "scratch", "total", "shares", "pools", "window"]>;
 
 def Optim_PhaseKind : Optim_Enum<"PhaseKind", "kind of phase",
-  ["scalar", "sweep", "matrices", "rows", "columns", "pool", "group"]>;
+  ["scalar", "sweep", "matrices", "rows", "columns", "call", "pool", "group"]>;
+
+def Optim_Routine : Optim_Enum<"Routine", "library routine",
+  ["product", "leading"]>;
+
+def Optim_SpaceAttr : ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<2>]>;
 
 def Optim_ExprAttr : AttrDef<Optim_Dialect, "Expr"> {
   let mnemonic = "expr";

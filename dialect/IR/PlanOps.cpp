@@ -22,6 +22,15 @@ template <typename Access> LogicalResult verifyAccess(Access access) {
   return success();
 }
 
+template <typename Op> LogicalResult verifyRoutine(Op op) {
+  if (op.getRoutine() == Routine::Product
+          ? !op.getRight() || !op.getAlpha() || !op.getAddend() != !op.getBeta()
+          : op.getRight() || !op.getAddend())
+    return op.emitOpError("has the wrong operands for ")
+           << stringifyRoutine(op.getRoutine());
+  return success();
+}
+
 } // namespace
 
 LogicalResult PlanOp::verify() {
@@ -60,12 +69,15 @@ Type BufferOp::getComputedType() {
 }
 
 bool BufferOp::isRead() {
-  return llvm::any_of(getBuffer().getUsers(), llvm::IsaPred<LoadOp>);
+  return llvm::any_of(getBuffer().getUsers(), llvm::IsaPred<LoadOp, CallOp>);
 }
 
 bool BufferOp::isWritten() {
-  return llvm::any_of(getBuffer().getUsers(),
-                      llvm::IsaPred<StoreOp, AccumulateOp>);
+  return llvm::any_of(getBuffer().getUsers(), [&](Operation *user) {
+    auto call = dyn_cast<CallOp>(user);
+    return isa<StoreOp, AccumulateOp>(user) ||
+           (call && call.getTarget() == getBuffer());
+  });
 }
 
 LogicalResult LoadOp::verify() { return verifyAccess(*this); }
@@ -108,6 +120,25 @@ LogicalResult AccumulateOp::verify() {
       getKind() == Reduction::Quantile)
     return emitOpError("expected a sum, max or min into a total");
   return success();
+}
+
+void MatrixOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  if (getInto())
+    effects.emplace_back(MemoryEffects::Write::get());
+}
+
+LogicalResult MatrixOp::verify() {
+  if (failed(verifyRoutine(*this)))
+    return failure();
+  if (getInto() && !(getAddend() && getAddend().getDefiningOp<BufferOp>()))
+    return emitOpError("can only overwrite an addend that is a buffer");
+  return success();
+}
+
+LogicalResult CallOp::verify() {
+  if ((getAlpha() || getBeta() || getGuard()) && !getScalars())
+    return emitOpError("needs a buffer for its slots");
+  return verifyRoutine(*this);
 }
 
 LogicalResult LookupOp::verify() {

@@ -42,8 +42,9 @@ def Optim_BufferOp : Optim_Op<"buffer", [HasParent<"PlanOp">,
   let summary = "Memory that a plan reads or writes (made by the compiler)";
   let description = [{
     A buffer holds `slots` values, by default one, for each unit of its extent.
-    Values of type `ui1` are packed eight to a byte, the first lowest. The role
-    tells the runtime what to pass.
+    Values of type `ui1` are packed eight to a byte, the first lowest. Elements and
+    blocks are the weight's, or with `shape` those of as many other matrices. The
+    role tells the runtime what to pass.
 
     | Role | Holds |
     | --- | --- |
@@ -51,19 +52,25 @@ def Optim_BufferOp : Optim_Op<"buffer", [HasParent<"PlanOp">,
     | `state`, `step` | State, and the step count |
     | `hypers` | The group's hyperparameters, in the order of their declaration |
     | `facts` | The numbers of matrices, rows and columns, and two keys for random bits |
-    | `scalars`, `scratch` | What one phase hands to a later one: for each tensor, or for each matrix, row or column |
+    | `scalars`, `scratch` | What one phase hands to a later one: for each tensor, or for each matrix, row or column, or to and from a library |
     | `total` | What `optim.accumulate` gathers |
     | `shares`, `pools` | What `optim.gather` reads and writes |
     | `window` | Window state, until it is expanded into state of bytes and bits |
   }];
   let arguments = (ins StrAttr:$name, Optim_Role:$role, TypeAttr:$stored_type,
                        Optim_Extent:$extent,
-                       DefaultValuedAttr<I64Attr, "1">:$slots);
+                       DefaultValuedAttr<I64Attr, "1">:$slots,
+                       OptionalAttr<Optim_SpaceAttr>:$shape);
   let results = (outs Optim_BufferType:$buffer);
   let assemblyFormat = [{
-    $name $role `:` $stored_type (`times` $slots^)? `per` $extent attr-dict
+    $name $role `:` $stored_type (`times` $slots^)? `per` $extent
+    (`shape` `` custom<Space>($shape)^)? attr-dict
   }];
   let hasVerifier = 1;
+  let builders = [OpBuilder<(ins "::llvm::StringRef":$name, "Role":$role,
+      "::mlir::Type":$type, "Extent":$extent, CArg<"uint64_t", "1">:$slots), [{
+    build($_builder, $_state, name, role, type, extent, slots, nullptr);
+  }]>];
   let extraClassDeclaration = [{
     /// The type of a loaded or stored value: i32 for codes and bits, f64 for wide
     /// numbers, and otherwise f32.
@@ -215,10 +222,11 @@ def Optim_PhaseOp : Optim_Op<"phase",
     | Kind | Runs once for each | Its grid, for B matrices of R by C |
     | --- | --- | --- |
     | `scalar` | Tensor | |
-    | `sweep` | Element | B matrices of R by C |
+    | `sweep` | Element | B matrices of R by C, or of its `shape` |
     | `rows` | Row | One matrix of B by R |
     | `columns` | Column | One matrix of B by C |
     | `matrices` | Matrix | One matrix of 1 by B |
+    | `call` | Tensor; it holds one `optim.call`, and has no kernel | |
     | `pool` | Step; it holds only `optim.gather`, and has no kernel | |
     | `group` | Group, last of all | |
 
@@ -226,12 +234,15 @@ def Optim_PhaseOp : Optim_Op<"phase",
     for the tensor, or for each item, row or column of the grid, and a sweep also
     those for each block. It stores only to the items' and the blocks'.
   }];
-  let arguments = (ins Optim_PhaseKind:$kind);
+  let arguments = (ins Optim_PhaseKind:$kind, OptionalAttr<Optim_SpaceAttr>:$shape);
   let regions = (region SizedRegion<1>:$region);
-  let assemblyFormat = "$kind $region attr-dict";
+  let assemblyFormat = "$kind (`shape` `` custom<Space>($shape)^)? $region attr-dict";
   let extraClassDeclaration = [{
     /// The symbol of the kernel that a target makes of this phase.
     std::string getKernelName();
+    bool hasKernel() {
+      return getKind() != PhaseKind::Pool && getKind() != PhaseKind::Call;
+    }
     /// The extent of the items, or nothing if the phase is not a loop.
     std::optional<Extent> getItems();
   }];

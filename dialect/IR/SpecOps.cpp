@@ -21,7 +21,7 @@ constexpr auto reservedNames = std::to_array<StringLiteral>(
      "hypers",         "scalars",       "state_format",
      "min_8bit_size",  "rounding",      "seed",
      "master_weights", "max_grad_norm", "in_backward",
-     "is_paged",       "offload",       "stochastic",
+     "is_paged",       "offload",       "stochastic", "flatten_from",
      "grad_norm",      "master_weight", "master_correction"});
 
 /// Names become keywords in Python and keys in checkpoints.
@@ -124,9 +124,16 @@ int64_t OptionOp::getDefaultNumber() {
 }
 
 LogicalResult TraitOp::verify() {
-  if (getTrait() != "axes" && getTrait() != "epsilon")
-    return emitError(R"(expected the trait "axes" or "epsilon", found )")
+  if (StringRef name = getTrait(); name.consume_front("exceeds ")) {
+    if (llvm::none_of(getParentOp().getOps<OptionOp>(), [&](OptionOp option) {
+          return option.getName() == name && !option.isSwitch();
+        }))
+      return emitError("the rule has no whole-number option \"") << name << '"';
+  } else if (!llvm::is_contained({"axes", "epsilon", "aspect"}, name)) {
+    return emitError(R"(expected the trait "axes", "epsilon", "aspect" or )"
+                     R"("exceeds OPTION", found )")
            << getTraitAttr();
+  }
   return success();
 }
 
@@ -136,6 +143,10 @@ LogicalResult StateOp::verify() {
            << stringifyExtent(getExtent()) << "'";
   if (getWindow() && getExtent() != Extent::Element)
     return emitError("a window must have the extent 'element'");
+  if (!getShape().empty() &&
+      (getShape().size() != 2 || getExtent() != Extent::Element || getWindow()))
+    return emitError("a shape has two lengths, and is for state of the extent "
+                     "'element' that is not a window");
   return verifyName(*this, getName());
 }
 

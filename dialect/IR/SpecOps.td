@@ -138,8 +138,10 @@ def Optim_TraitOp : Optim_DeclarationOp<"trait"> {
   let summary = "A fact about the weight that is fixed when a kernel is compiled";
   let description = [{
     `"axes"` is the number of the weight's axes, and `"epsilon"` the distance
-    from 1 to the next number of its type. A trait can decide which state exists,
-    as an option can, but it has the extent `tensor`.
+    from 1 to the next number of its type. `"aspect"` is 1 if its matrices have
+    more rows than columns, -1 if fewer, and otherwise 0. `"exceeds NAME"` holds
+    if they have more of both than the option NAME. A trait can decide which
+    state exists, as an option can, but it has the extent `tensor`.
 
     ```mlir
     optim.rule @decay_matrices(%p: param, %g: grad) {
@@ -164,8 +166,11 @@ def Optim_StateOp : Optim_DeclarationOp<"state", [AttrSizedOperandSegments]> {
     `window %n` makes it the last `n` truths of each element, for `n` from 1 to
     64, in exactly `n` bits. Only `push`, `flips`, `ones` and `select` take one.
 
+    `shape(%r, %c)` gives it `r` by `c` elements for each of the weight's
+    matrices, where 0 stands for the weight's own length.
+
     With `if`, the state exists only where the condition holds; otherwise it
-    reads as zero and its update is dropped. The condition and a window's length
+    reads as zero and its update is dropped. The condition, a shape and a length
     may depend on options and, unless the state is a group's, on traits.
 
     ```mlir
@@ -179,10 +184,11 @@ def Optim_StateOp : Optim_DeclarationOp<"state", [AttrSizedOperandSegments]> {
   let arguments = (ins StrAttr:$name, Optim_Extent:$extent,
                        UnitAttr:$nonnegative, UnitAttr:$precise,
                        Optional<Optim_ValueType>:$window,
+                       Variadic<Optim_ValueType>:$shape,
                        Optional<Optim_ValueType>:$condition);
   let results = (outs Optim_ValueType:$value);
   let assemblyFormat = [{
-    $name `:` $extent `` custom<StateFlags>($nonnegative, $precise, $window)
+    $name `:` $extent `` custom<StateFlags>($nonnegative, $precise, $window, $shape)
     (`if` $condition^)? attr-dict
   }];
   let extraClassDeclaration = [{
@@ -224,6 +230,10 @@ def Optim_LetOp : Optim_ExprOp<"let", [Pure]> {
     | `quantile(x, w, q over group)` | With the tensors in order of rising `x`, the first `x` at which the running total of `w` reaches `q` of the whole |
     | `push(w, c)` | The window `w` with the truth `c` added, and its oldest dropped |
     | `flips(w)`, `ones(w)` | How many neighbours in the window differ; how many of its truths hold |
+    | `matmul(a, b)`, `transpose(a)` | Of each matrix. A product is summed in f32, and takes the faster bf16 if both factors come from `bf16` |
+    | `bf16(x)` | `x` rounded to the nearest bf16 |
+    | `leading(x, old)` | The leading left singular vectors of `x`, as many as `old` has columns; `old` if `x` is not finite |
+    | `repeat(n, @f(x, ...))` | `x` put through `@f` `n` times, up to 1000; `n` may depend on options and traits |
     | `@f(a, ...)` | A call of an `optim.func` |
 
     Sums, differences and products of integers stay integers, and must fit 32
@@ -231,6 +241,11 @@ def Optim_LetOp : Optim_ExprOp<"let", [Pure]> {
     f32 at finer ones. A reduction over `group` or `global` covers the tensors
     that have a gradient and any elements. The constants that the compiler
     leaves for a trait or a dropped state keep its extent, as `per row`.
+
+    Values of the same shape combine element by element. Only those of the
+    weight's shape can be reduced, or meet a row's, a column's or a matrix's
+    value. A product or decomposition that only the first choice of a `select`
+    needs is skipped on the steps where a whole tensor takes the second.
 
     ```mlir
     optim.func @huber(%x) {

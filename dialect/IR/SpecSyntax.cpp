@@ -70,7 +70,8 @@ void printCodec(OpAsmPrinter &printer, Operation *op, Region &quantize,
 
 ParseResult
 parseStateFlags(OpAsmParser &parser, UnitAttr &nonnegative, UnitAttr &precise,
-                std::optional<OpAsmParser::UnresolvedOperand> &window) {
+                std::optional<OpAsmParser::UnresolvedOperand> &window,
+SmallVectorImpl<OpAsmParser::UnresolvedOperand> &shape) {
   while (succeeded(parser.parseOptionalComma())) {
     const SMLoc loc = parser.getCurrentLocation();
     StringRef flag;
@@ -79,21 +80,24 @@ parseStateFlags(OpAsmParser &parser, UnitAttr &nonnegative, UnitAttr &precise,
     if (flag == "nonnegative" || flag == "precise")
       (flag == "precise" ? precise : nonnegative) =
           parser.getBuilder().getUnitAttr();
-    else if (flag != "window")
-      return parser.emitError(loc, "expected 'nonnegative', 'precise' or ")
-             << "'window', found '" << flag << "'";
-    else if (parser.parseOperand(window.emplace()))
+    else if (flag != "window" && flag != "shape")
+      return parser.emitError(loc, "expected 'nonnegative', 'precise', 'window' ")
+             << "or 'shape', found '" << flag << "'";
+    else if (flag == "window" ? parser.parseOperand(window.emplace())
+                              : parser.parseOperandList(shape, AsmParser::Delimiter::Paren))
       return failure();
   }
   return success();
 }
 
 void printStateFlags(OpAsmPrinter &printer, Operation * /*op*/,
-                     UnitAttr nonnegative, UnitAttr precise, Value window) {
+                     UnitAttr nonnegative, UnitAttr precise, Value window, OperandRange shape) {
   printer << (nonnegative ? ", nonnegative" : "")
           << (precise ? ", precise" : "");
   if (window)
     printer << ", window " << window;
+  if (!shape.empty())
+    printer << ", shape(" << shape << ')';
 }
 
 ParseResult parseSetting(OpAsmParser &parser, Attribute &value) {

@@ -128,12 +128,26 @@ private:
     if (!state.getWindow())
       return isUniform(state.getExtent()) ? Type(builder.getF64Type())
                                           : builder.getF32Type();
-    auto length = state.getWindow().getDefiningOp<LetOp>();
-    const auto expr = length ? cast<ExprAttr>(length.getExprs()[0]) : nullptr;
-    if (!expr || expr.getOp() != Operator::Number || expr.getValue() < 1 ||
-        expr.getValue() > 64)
-      return {};
-    return builder.getIntegerType(static_cast<unsigned>(expr.getValue()));
+    const int64_t length = getLength(state.getWindow());
+    return length >= 1 && length <= 64 ? builder.getIntegerType(length) : Type();
+  }
+
+  /// Negative unless it is a number.
+  static int64_t getLength(Value value) {
+    auto let = value.getDefiningOp<LetOp>();
+    const auto expr = let ? cast<ExprAttr>(let.getExprs()[0]) : nullptr;
+    return expr && expr.getOp() == Operator::Number && expr.getValue() < 0x1p31
+               ? static_cast<int64_t>(expr.getValue())
+               : -1;
+  }
+
+  static Space getSpace(StateOp state) {
+    Space space;
+    for (auto [value, length] :
+         llvm::zip(state.getShape(), std::array{&space.rows, &space.columns}))
+      if (getLength(value) > 0)
+        *length = getLength(value);
+    return space;
   }
 
   LogicalResult readState(StateOp state) {
@@ -142,8 +156,8 @@ private:
     auto &[format, buffers] = encodings[state];
     format = chooseFormat(state);
     const Type type = format ? format.getCodeType() : getPlainType(state);
-    if (!type)
-      return state.emitError("run -optim-specialize first");
+    if (!type || llvm::any_of(state.getShape(), [](Value v) { return getLength(v) < 0; }))
+ return state.emitError("run -optim-specialize first");
     buffers.push_back(declare(state.getName(),
                               state.getWindow() ? Role::Window : Role::State,
                               type, state.getExtent()));
@@ -158,6 +172,9 @@ private:
         buffers.push_back(declare(state.getName() + "_" + scale, Role::State,
                                   builder.getF32Type(), Extent::Block));
     }
+    for (const Value buffer : buffers)
+      buffer.getDefiningOp<BufferOp>().setShapeAttr(
+          getSpace(state).toAttr(builder.getContext()));
     const auto fields = llvm::map_to_vector(
         buffers, [&](Value buffer) { return load(buffer); });
     values.map(

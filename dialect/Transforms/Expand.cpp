@@ -1,5 +1,7 @@
 #include "dialect/IR/Evaluator.h"
+#include "dialect/IR/ExprSyntax.h"
 #include "dialect/IR/Extents.h"
+#include "dialect/Transforms/Matrices.h"
 #include "dialect/Transforms/Passes.h"
 #include "dialect/Transforms/Plans.h"
 #include "dialect/Transforms/Random.h"
@@ -20,7 +22,7 @@ enum Fact : uint8_t { Matrices, Rows, Columns, Key0, Key1, Facts };
 class Expander final : public Evaluator<Term> {
 public:
   explicit Expander(PlanOp plan)
-      : plan(plan), b(plan.getLoc(), plan), terms(b), windows(b) {}
+      : plan(plan), b(plan.getLoc(), plan), terms(b), windows(b), matrices(b) {}
 
   LogicalResult run() {
     const auto isUntyped = [](Type type) { return isa<ValueType>(type); };
@@ -55,6 +57,29 @@ protected:
   FailureOr<Term> apply(Operator op, ArrayRef<Term> args,
                         ExprAttr expr) override {
     b.setLoc(getLoc());
+    if (op >= Operator::Matmul && op <= Operator::Leading)
+      return matrices.apply(op, args);
+    const bool decided = op == Operator::Select && args[0].isConstant() &&
+                         !args[0].layout.fault;
+    Layout layout = decided ? args[args[0].constant != 0 ? 1 : 2].layout
+                            : matrices.merge(args);
+    if (isReduction(op))
+      layout = matrices.reduce(layout, expr.getExtent());
+    Term result = compute(op, args, expr);
+    result.layout = layout;
+    return result;
+  }
+
+  FailureOr<unsigned> getTrips(const Term &count) override {
+    if (!count.isConstant() || !count.isWhole() || count.constant < 0 ||
+        count.constant > maxTrips)
+      return emitError() << "expected a loop's count from 0 to " << maxTrips
+                         << ", found " << formatNumber(count.constant);
+    return static_cast<unsigned>(count.constant);
+  }
+
+private:
+  Term compute(Operator op, ArrayRef<Term> args, ExprAttr expr) {
     switch (op) {
     case Operator::SumOver:
       return reduce(Reduction::Sum, args[0], expr.getExtent());
@@ -77,15 +102,19 @@ protected:
     }
   }
 
-private:
-  LogicalResult expand(Operation *op) {
+LogicalResult expand(Operation *op) {
     if (auto access = dyn_cast<LoadOp>(op)) {
-      scope[access] = load(access.getBufferOp(), access.getSlot());
+      BufferOp buffer = access.getBufferOp();
+      Term &term = scope[access] = load(buffer, access.getSlot());
+      if (!isUniform(buffer.getExtent()))
+        term.layout.stored = Space::of(buffer.getShapeAttr());
       return success();
     }
     if (auto access = dyn_cast<StoreOp>(op)) {
-      store(scope.lookup(access.getValue()), access.getBufferOp(),
-            access.getSlot());
+      const Term term = scope.lookup(access.getValue());
+      if (failed(matrices.verifyStore(term, access.getBufferOp())))
+        return failure();
+      store(term, access.getBufferOp(), access.getSlot());
       return success();
     }
     auto holder = dyn_cast<ExprOpInterface>(op);
@@ -187,6 +216,7 @@ private:
   ImplicitLocOpBuilder b;
   TermBuilder terms;
   WindowBuilder windows;
+  MatrixBuilder matrices;
   Scope scope;
   uint64_t pools = 0;
 };

@@ -12,6 +12,8 @@ def SpecializePass : Pass<"optim-specialize", "::fusestep::optim::RuleOp"> {
                "NAME=VALUE for each; NAME alone sets a switch">,
     Option<"axes", "axes", "unsigned", "2", "Number of the weight's axes">,
     Option<"param", "param", "std::string", [{"f32"}], "Type of the weights">,
+    ListOption<"traits", "traits", "std::string",
+               "NAME=VALUE for the other traits, which are 1 by default">,
   ];
 }
 
@@ -87,6 +89,23 @@ def SimplifyPass : Pass<"optim-simplify", "::fusestep::optim::PlanOp"> {
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect",
                            "::mlir::math::MathDialect"];
+}
+
+def FormCallsPass : Pass<"optim-form-calls", "::fusestep::optim::PlanOp"> {
+  let summary = "Give a library as much as it can do, and copy as little as can be";
+  let description = [{
+    A product takes in the scaling, the addition and the rounding to bf16 that
+    follow it, if the addend is in memory anyway. It is marked symmetric if it is
+    a matrix times its own transpose, or a polynomial in one such. A buffer that
+    nothing writes is read where it is, and a result that replaces its addend's
+    buffer is written there. A call that only one choice of a `select` needs is
+    guarded by its condition.
+  }];
+  let options = [
+    Option<"strided", "strided", "bool", "false",
+           "The weight or its gradient is not contiguous, so a library cannot use it">,
+  ];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
 }
 
 def FuseMultiplyAddPass

@@ -23,6 +23,11 @@ protected:
 
   double spread(double value, Extent /*extent*/) override { return value; }
 
+  /// A count that is out of range is reported when the loop is expanded.
+  FailureOr<unsigned> getTrips(const double &count) override {
+    return count >= 0 && count <= maxTrips ? static_cast<unsigned>(count) : 0;
+  }
+
   FailureOr<double> apply(Operator op, ArrayRef<double> args,
                           ExprAttr /*expr*/) override {
     return getInfo(op).evaluate ? getInfo(op).evaluate(args) : 0;
@@ -70,23 +75,37 @@ LogicalResult fixOptions(RuleOp rule, ArrayRef<std::string> choices) {
   return success();
 }
 
-void fixTraits(RuleOp rule, unsigned axes, StringRef type) {
-  const double epsilon = llvm::StringSwitch<double>(type)
-                             .Case("bf16", 0x1p-7)
-                             .Case("f16", 0x1p-10)
-                             .Default(0x1p-23);
+LogicalResult fixTraits(RuleOp rule, unsigned axes, StringRef type,
+                        ArrayRef<std::string> choices) {
+  llvm::StringMap<double> values = {{"axes", axes},
+                                    {"epsilon", llvm::StringSwitch<double>(type)
+                                                    .Case("bf16", 0x1p-7)
+                                                    .Case("f16", 0x1p-10)
+                                                    .Default(0x1p-23)}};
+  for (const StringRef choice : choices) {
+    const auto [name, text] = choice.split('=');
+    if (llvm::none_of(rule.getOps<TraitOp>(),
+                      [&](TraitOp trait) { return trait.getTrait() == name; }))
+      return rule.emitError("the rule has no trait \"") << name << '"';
+    if (text.getAsDouble(values[name]))
+      return rule.emitError("expected a number for the trait \"")
+             << name << "\", found '" << text << "'";
+  }
   for (TraitOp trait : llvm::make_early_inc_range(rule.getOps<TraitOp>()))
-    replaceWithConstant(trait, trait.getTrait() == "axes" ? axes : epsilon,
+    replaceWithConstant(trait, values.try_emplace(trait.getTrait(), 1).first->second,
                         Extent::Tensor);
+  return success();
 }
 
-LogicalResult fixWindow(StateOp state, double length) {
-  if (!(length >= 1 && length <= 64) || std::trunc(length) != length)
-    return state.emitError("expected a window's length from 1 to 64, found ")
-           << formatNumber(length);
+/// Replaces a length with its value, which must be whole and in range.
+LogicalResult fixLength(OpOperand &use, double length, StringRef what, int low,
+                        int high) {
+  Operation *state = use.getOwner();
+  if (!(length >= low && length <= high) || std::trunc(length) != length)
+    return state->emitError("expected ") << what << " from " << low << " to "
+                                         << high << ", found " << formatNumber(length);
   OpBuilder builder(state);
-  state.getWindowMutable().assign(
-      LetOp::create(builder, state.getLoc(), length));
+  use.set(LetOp::create(builder, state->getLoc(), length));
   return success();
 }
 
@@ -114,9 +133,13 @@ LogicalResult decideState(RuleOp rule) {
       continue;
     }
     state.getConditionMutable().clear();
-    if (state.getWindow() &&
-        failed(fixWindow(state, constants.lookup(state.getWindow()))))
-      return failure();
+    for (OpOperand &use : state->getOpOperands()) {
+      const double length = constants.lookup(use.get());
+      if (failed(state.getWindow()
+                     ? fixLength(use, length, "a window's length", 1, 64)
+                     : fixLength(use, length, "a shape's length", 0, 1 << 24)))
+        return failure();
+    }
   }
   return success();
 }
@@ -125,8 +148,7 @@ struct SpecializePass : impl::SpecializePassBase<SpecializePass> {
   using Base::Base;
 
   void runOnOperation() override {
-    fixTraits(getOperation(), axes, param);
-    if (failed(fixOptions(getOperation(), settings)) ||
+    if (failed(fixTraits(getOperation(), axes, param, traits)) ||failed(fixOptions(getOperation(), settings)) ||
         failed(decideState(getOperation())))
       signalPassFailure();
   }

@@ -7,6 +7,23 @@
 
 namespace fusestep::optim {
 
+/// How a value fills matrices.
+struct Layout {
+  [[nodiscard]] Space getSeen() const {
+    const Space space = stored.value_or(Space());
+    return transposed ? space.transposed() : space;
+  }
+
+  /// Nothing for a value that fits any shape.
+  std::optional<Space> stored;
+  /// The spec sees the transpose of what is computed.
+  bool transposed = false;
+  /// Why the value has no meaning, and where. That is no error in a branch that
+  /// options or traits leave aside.
+  mlir::StringAttr fault;
+  mlir::LocationAttr faultLoc;
+};
+
 /// A value during expansion: a constant, which has no type until it is used, a
 /// number of type i1, i32, f32 or f64, or a window in an i32 or i64.
 struct Term {
@@ -29,6 +46,7 @@ struct Term {
   Extent written = Extent::Constant;
   /// The length of a window, or zero.
   unsigned window = 0;
+  Layout layout = Layout();
 };
 
 class TermBuilder {

@@ -477,7 +477,7 @@ struct LowerToCpuPass : impl::LowerToCpuPassBase<LowerToCpuPass> {
         return signalPassFailure();
       }
       for (PhaseOp phase : plan.getOps<PhaseOp>())
-        if (phase.getKind() != PhaseKind::Pool)
+        if (phase.hasKernel())
           cpu::KernelEmitter(phase, *target).emit();
       plan.erase();
     }
