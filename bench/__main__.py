@@ -8,9 +8,13 @@ from pathlib import Path
 
 import torch
 
+from bench import memory
 from bench.cases import CPU_CASES, Case, gpu_cases
 from bench.devices import CPU, Device
 from bench.report import Report
+
+# The filter for the table of peak memory, which comes with the CPU's rows.
+MEMORY = "memory"
 
 
 def positive(text: str) -> int:
@@ -30,11 +34,25 @@ def matching(word: str, cases: Sequence[Case]) -> list[Case]:
     return named or [case for case in cases if word in case.name]
 
 
+def measure_times(cases: Sequence[Case], rounds: int | None, report: Report) -> None:
+    report.begin_times()
+    for case in cases:
+        try:
+            report.add(case, case.method.measure(rounds))
+        except ModuleNotFoundError as error:
+            report.skip(case, f"{error.name} is not installed")
+        except (MemoryError, torch.cuda.OutOfMemoryError):
+            report.skip(case, "too little memory is free")
+        # Optimizers sit in reference cycles, and hold gigabytes.
+        gc.collect()
+    report.end_times()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         prog="python -m bench",
         description="Time fusestep's optimizers in turns with their peers.",
-        epilog=f"CPU rows: {names(CPU_CASES)}. GPU rows: {names(gpu_cases(CPU))}.",
+        epilog=f"CPU rows: {names(CPU_CASES)}, {MEMORY}. GPU rows: {names(gpu_cases(CPU))}.",
     )
     parser.add_argument(
         "filters", nargs="*", metavar="FILTER", help="a row's name, or part of several"
@@ -64,8 +82,9 @@ def main() -> None:
     rows = gpu_cases(device) if device.is_gpu or args.gpu_rows else CPU_CASES
     if args.max_memory and rows is CPU_CASES:
         parser.error("--max-memory needs --device cuda or --gpu-rows")
+    with_memory = rows is CPU_CASES and (MEMORY in args.filters or not args.filters)
     for word in args.filters:
-        if not matching(word, rows):
+        if not matching(word, rows) and not (with_memory and word == MEMORY):
             parser.error(f"no row matches '{word}'; the rows are {names(rows)}")
     chosen = {case.name for word in args.filters for case in matching(word, rows)}
     cases = [case for case in rows if case.name in chosen or not args.filters]
@@ -74,16 +93,10 @@ def main() -> None:
     torch.set_num_threads(args.threads or torch.get_num_threads())
     report = Report(cases, device, args.json)
     report.begin()
-    for case in cases:
-        try:
-            report.add(case, case.method.measure(args.rounds))
-        except ModuleNotFoundError as error:
-            report.skip(case, f"{error.name} is not installed")
-        except (MemoryError, torch.cuda.OutOfMemoryError):
-            report.skip(case, "too little memory is free")
-        # Optimizers sit in reference cycles, and hold gigabytes.
-        gc.collect()
-    report.end()
+    if cases:
+        measure_times(cases, args.rounds, report)
+    if with_memory:
+        report.add_peaks(memory.peaks())
 
 
 if __name__ == "__main__":

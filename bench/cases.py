@@ -3,18 +3,32 @@
 from dataclasses import dataclass
 from functools import partial
 
-from bench.devices import Device
+from bench.devices import CPU, Device
 from bench.methods import AgainstCopy, AgainstPeer, AgainstStream, FirstStep, InTraining, Method
 from bench.peers import (
     BNB_ADAMW_8BIT,
     BNB_ADEMAMIX,
     BNB_ADEMAMIX_8BIT,
     DEEPSPEED,
+    MAX_GRAD_NORM,
+    TIMM_LAMB,
+    TORCH_ADAFACTOR,
+    TORCH_CLIPPED,
     TORCH_COMPILE,
     TORCH_FUSED,
 )
-from bench.workloads import GPT2, GPT2_BF16, LORA, TINY
-from fusestep.optim import SGD, AdamW, AdamW8bit, AdEMAMix, AdEMAMix8bit, CPUAdam
+from bench.workloads import GPT2, GPT2_BF16, LORA, RESNET50, TINY, Workload
+from fusestep.optim import (
+    SGD,
+    Adafactor,
+    AdamW,
+    AdamW8bit,
+    AdEMAMix,
+    AdEMAMix8bit,
+    Automagic4,
+    CPUAdam,
+    Lamb,
+)
 
 
 @dataclass(frozen=True)
@@ -25,6 +39,14 @@ class Case:
     method: Method
     must: float | None = None
     goal: float | None = None
+
+
+CLIPPED_ADAMW = partial(AdamW, max_grad_norm=MAX_GRAD_NORM)
+
+
+def automagic4(workload: Workload, device: Device = CPU) -> Method:
+    """One step to measure the reference and eight to fill the window come before any is timed."""
+    return AgainstPeer(Automagic4, TORCH_FUSED, workload, device, earlier_steps=9)
 
 
 CPU_CASES = (
@@ -41,6 +63,12 @@ CPU_CASES = (
     Case("adamw-lora", AgainstPeer(AdamW, TORCH_FUSED, LORA), must=2.5, goal=4),
     Case("adamw-tiny", AgainstPeer(AdamW, TORCH_FUSED, TINY), must=5, goal=12),
     Case("first-step", FirstStep(), must=30, goal=100),
+    Case("adamw-clipped", AgainstPeer(CLIPPED_ADAMW, TORCH_CLIPPED), must=1.5, goal=1.9),
+    Case("automagic4", automagic4(GPT2), must=0.5, goal=1.0),
+    Case("automagic4-lora", automagic4(LORA)),
+    Case("automagic4-resnet50", automagic4(RESNET50)),
+    Case("adafactor", AgainstPeer(Adafactor, TORCH_ADAFACTOR), must=5, goal=10),
+    Case("lamb", AgainstPeer(Lamb, TIMM_LAMB)),
     Case("adamw-training", InTraining(AdamW, TORCH_FUSED)),
 )
 
@@ -56,6 +84,9 @@ def gpu_cases(device: Device) -> tuple[Case, ...]:
         Case("adamw-bf16", AgainstPeer(AdamW, TORCH_FUSED, GPT2_BF16, device), must=1.0),
         Case("adamw-lora", AgainstPeer(AdamW, TORCH_FUSED, LORA, device), must=1.0),
         Case("adamw-tiny", AgainstPeer(AdamW, TORCH_FUSED, TINY, device), must=1.0),
+        Case("adamw-clipped", AgainstPeer(CLIPPED_ADAMW, TORCH_CLIPPED, GPT2, device)),
+        Case("automagic4", automagic4(GPT2, device)),
+        Case("adafactor", AgainstPeer(Adafactor, TORCH_ADAFACTOR, GPT2, device)),
         # Last, because bitsandbytes ends the process on a CUDA error.
         Case("adamw8bit", AgainstPeer(AdamW8bit, BNB_ADAMW_8BIT, GPT2, device), must=2),
     )

@@ -29,16 +29,25 @@ class Device:
         """In training, the host prepares a step while the GPU is still busy; so it does here."""
         return 10 if self.is_gpu else 1
 
-    def timed(self, action: Callable[[], object]) -> Trial:
-        """Times from an idle device to an idle device, so the slower of it and the host counts."""
+    def timed(
+        self, action: Callable[[], object], reset: Callable[[], object] = lambda: None
+    ) -> Trial:
+        """Times from an idle device to an idle device, so the slower of it and the host counts.
+
+        `reset` follows each action, and is timed only where it falls within a sample.
+        """
 
         def trial() -> float:
             self._wait()
             start = time.perf_counter()
-            for _ in range(self.steps_per_sample):
+            action()
+            for _ in range(self.steps_per_sample - 1):
+                reset()
                 action()
             self._wait()
-            return (time.perf_counter() - start) / self.steps_per_sample
+            seconds = time.perf_counter() - start
+            reset()
+            return seconds / self.steps_per_sample
 
         return trial
 

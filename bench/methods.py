@@ -4,6 +4,7 @@ Rivals in one process step the very same weights and gradients, so neither has l
 """
 
 import statistics
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -74,6 +75,8 @@ class AgainstPeer:
     peer: Peer
     workload: Workload = GPT2
     device: Device = CPU
+    earlier_steps: int = 0
+    """For a rule whose first steps do less than the later ones."""
 
     @property
     def against(self) -> str:
@@ -82,8 +85,9 @@ class AgainstPeer:
     def measure(self, rounds: int | None) -> Measurement:
         params, share = _parameters_that_fit(self.workload, self.device)
         optimizer, rival = self.ours(params), self.peer.create(params)
-        trials = [self.device.timed(optimizer.step), self.device.timed(rival.step)]
-        warm_up(trials)
+        restore = _gradient_keeper(params)
+        trials = [self.device.timed(optimizer.step, restore), self.device.timed(rival.step)]
+        warm_up(trials[:1] * self.earlier_steps + trials)
         ours, peer = take_turns(trials, rounds)
         state = _state_bytes_per_element(optimizer, params)
         return Measurement(ours, peer, state, workload_share=share)
@@ -187,6 +191,18 @@ def _parameters_that_fit(workload: Workload, device: Device) -> tuple[list[Tenso
     """The parameters, and their share of the workload's elements."""
     part = workload.within(device.usable_bytes())
     return part.parameters(device.kind), part.elements / workload.elements
+
+
+def _gradient_keeper(params: list[Tensor]) -> Callable[[], None]:
+    """A function that gives the gradients back, if a step has released them."""
+    gradients = [gradient(param) for param in params]
+
+    def restore() -> None:
+        if params[0].grad is None:
+            for param, grad in zip(params, gradients, strict=True):
+                param.grad = grad
+
+    return restore
 
 
 def _state(optimizer: Optimizer, param: Tensor) -> list[Tensor]:

@@ -16,6 +16,8 @@ from torch.optim import Optimizer
 
 from bench.workloads import OptimizerFactory, gradient
 
+MAX_GRAD_NORM = 1.0
+
 
 @dataclass(frozen=True)
 class Peer:
@@ -49,6 +51,22 @@ def _deepspeed_cpu_adam(params: list[Tensor]) -> Optimizer:
             raise RuntimeError(f"DeepSpeed's op lacks SIMD or OpenMP: {' '.join(flags)}")
         builder.load(verbose=False)
         optimizer: Optimizer = DeepSpeedCPUAdam(params)
+    return optimizer
+
+
+def _clipped_fused_adamw(params: list[Tensor]) -> Optimizer:
+    def clip(*_: object) -> None:
+        torch.nn.utils.clip_grad_norm_(params, MAX_GRAD_NORM, foreach=True)
+
+    optimizer = TORCH_FUSED.create(params)
+    optimizer.register_step_pre_hook(clip)
+    return optimizer
+
+
+def _timm_lamb(params: list[Tensor]) -> Optimizer:
+    from timm.optim.lamb import Lamb
+
+    optimizer: Optimizer = Lamb(params, foreach=params[0].is_cuda)
     return optimizer
 
 
@@ -96,6 +114,11 @@ class CompiledAdEMAMix(Optimizer):
 
 
 TORCH_FUSED = Peer("torch fused AdamW", lambda params: torch.optim.AdamW(params, fused=True))
+TORCH_CLIPPED = Peer("clip_grad_norm_, torch fused AdamW", _clipped_fused_adamw)
+TORCH_ADAFACTOR = Peer(
+    "torch Adafactor", lambda params: torch.optim.Adafactor(params, foreach=params[0].is_cuda)
+)
+TIMM_LAMB = Peer("timm Lamb", _timm_lamb)
 TORCH_COMPILE = Peer("torch.compile", CompiledAdEMAMix)
 DEEPSPEED = Peer("DeepSpeedCPUAdam", _deepspeed_cpu_adam)
 BNB_ADEMAMIX = _bitsandbytes("AdEMAMix")

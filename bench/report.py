@@ -13,9 +13,10 @@ import torch
 import fusestep
 from bench.cases import Case
 from bench.devices import Device
+from bench.memory import Peak
 from bench.methods import Measurement, StreamCheck
 
-PACKAGES = ("fusestep", "torch", "bitsandbytes", "deepspeed")
+PACKAGES = ("fusestep", "torch", "bitsandbytes", "deepspeed", "timm")
 FIGURES = ("Ours, ms", "Peer, ms", "Ratio", "Must", "Goal", "Met", "State, B/element")
 
 
@@ -28,10 +29,11 @@ class Report:
         self._threads = torch.get_num_threads()
         self._versions = {"python": platform.python_version()} | {p: _version(p) for p in PACKAGES}
         self._rows: list[dict[str, object]] = []
+        self._peaks: list[Peak] = []
         self._notes: list[str] = []
         self._widths = [
-            max(len("Case"), *(len(case.name) for case in cases)),
-            max(len("Against"), *(len(case.method.against) for case in cases)),
+            max(map(len, ["Case", *(case.name for case in cases)])),
+            max(map(len, ["Against", *(case.method.against for case in cases)])),
             *(max(len(title), 7) for title in FIGURES),
         ]
 
@@ -41,7 +43,10 @@ class Report:
             print(f"- GPU: {self._gpu}")
         print(f"- CPU: {self._cpu}")
         print(f"- Threads: {self._threads}")
-        print(f"- Versions: {', '.join(' '.join(item) for item in self._versions.items())}\n")
+        print(f"- Versions: {', '.join(' '.join(item) for item in self._versions.items())}")
+
+    def begin_times(self) -> None:
+        print()
         self._print_row("Case", "Against", *FIGURES)
         name, against, *figures = ("-" * width for width in self._widths)
         self._print_row(name, against, *(rule[1:] + ":" for rule in figures))
@@ -84,12 +89,26 @@ class Report:
         self._notes.append(f"{case.name}: {reason}.")
         self._record(case, skipped=reason)
 
-    def end(self) -> None:
+    def end_times(self) -> None:
         print("\nTimes are medians. A ratio is the median over rounds of the peer's time to ours.")
         if (steps := self._device.steps_per_sample) > 1:
             print(f"Each sample is the mean of {steps} steps, between two waits for the device.")
         if self._notes:
             print("", *(f"- {note}" for note in self._notes), sep="\n")
+
+    def add_peaks(self, peaks: Sequence[Peak]) -> None:
+        self._peaks += peaks
+        self._save()
+        width = max(len(peak.optimizer) for peak in peaks)
+        print(f"\n| {'Optimizer':{width}} | Peak, MB | Beyond the weights, MB |")
+        print(f"| {'-' * width} | -------: | ---------------------: |")
+        for peak in peaks:
+            total, beyond = peak.total_bytes / 1e6, (peak.total_bytes - peak.weight_bytes) / 1e6
+            print(f"| {peak.optimizer:{width}} | {total:8,.0f} | {beyond:22,.0f} |")
+        print(
+            "\nA peak is the most resident memory that building and training a model with "
+            f"{peaks[0].weight_bytes / 1e6:,.0f} MB of f32 weights added to a fresh process."
+        )
 
     def _print_row(self, *cells: str) -> None:
         padded = (
@@ -111,7 +130,8 @@ class Report:
                 "threads": self._threads,
                 "versions": self._versions,
             }
-            self._json_path.write_text(json.dumps(machine | {"rows": self._rows}, indent=2) + "\n")
+            results = {"rows": self._rows, "memory": [asdict(peak) for peak in self._peaks]}
+            self._json_path.write_text(json.dumps(machine | results, indent=2) + "\n")
 
 
 def _verdict(case: Case, result: Measurement) -> str | None:

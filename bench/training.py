@@ -1,25 +1,39 @@
 """A training loop, in which a step meets fresh gradients and torch's spinning workers."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor, nn
 
 from bench.timing import Trial, timed
 
-VOCABULARY, WIDTH, HEADS, LAYERS = 4096, 256, 4, 4
 BATCH_SHAPE = (4, 64)
 
 
-class TrainingLoop:
-    """A transformer of about 5M parameters that learns to repeat its input."""
+@dataclass(frozen=True)
+class Size:
+    vocabulary: int
+    width: int
+    heads: int
+    layers: int
 
-    def __init__(self) -> None:
+
+# About 5M parameters.
+SMALL = Size(vocabulary=4096, width=256, heads=4, layers=4)
+
+
+class TrainingLoop:
+    """A transformer that learns to repeat its input."""
+
+    def __init__(self, size: Size = SMALL) -> None:
         torch.manual_seed(0)
+        self._vocabulary, width = size.vocabulary, size.width
         layers = [
-            nn.TransformerEncoderLayer(WIDTH, HEADS, 4 * WIDTH, dropout=0.0, batch_first=True)
-            for _ in range(LAYERS)
+            nn.TransformerEncoderLayer(width, size.heads, 4 * width, dropout=0.0, batch_first=True)
+            for _ in range(size.layers)
         ]
         self._model = nn.Sequential(
-            nn.Embedding(VOCABULARY, WIDTH), *layers, nn.Linear(WIDTH, VOCABULARY)
+            nn.Embedding(size.vocabulary, width), *layers, nn.Linear(width, size.vocabulary)
         )
 
     def parameters(self) -> list[Tensor]:
@@ -31,7 +45,7 @@ class TrainingLoop:
 
         def iteration() -> float:
             optimizer.zero_grad()
-            tokens = torch.randint(VOCABULARY, BATCH_SHAPE)
+            tokens = torch.randint(self._vocabulary, BATCH_SHAPE)
             logits = self._model(tokens)
             loss = nn.functional.cross_entropy(logits.flatten(0, 1), tokens.flatten())
             torch.autograd.backward(loss)

@@ -67,7 +67,23 @@ def _gpt2_small_shapes() -> list[Shape]:
     return [(vocabulary, width), (context, width), *(attention + feed_forward) * layers, *norm]
 
 
+def _resnet50_shapes() -> list[Shape]:
+    def normed(inputs: int, outputs: int, kernel: int) -> list[Shape]:
+        return [(outputs, inputs, kernel, kernel), (outputs,), (outputs,)]
+
+    shapes, inputs = normed(3, 64, 7), 64
+    for width, blocks in [(64, 3), (128, 4), (256, 6), (512, 3)]:
+        outputs = 4 * width
+        for _ in range(blocks):
+            shapes += normed(inputs, width, 1) + normed(width, width, 3) + normed(width, outputs, 1)
+            if inputs != outputs:
+                shapes += normed(inputs, outputs, 1)
+            inputs = outputs
+    return [*shapes, (1000, inputs), (1000,)]
+
+
 GPT2 = Workload(_gpt2_small_shapes())
 GPT2_BF16 = Workload(GPT2.shapes, torch.bfloat16)
 LORA = Workload([(8, 768), (768, 8)] * 256)
+RESNET50 = Workload(_resnet50_shapes())
 TINY = Workload([(256,)] * 1000)
