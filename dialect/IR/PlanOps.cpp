@@ -22,6 +22,20 @@ template <typename Access> LogicalResult verifyAccess(Access access) {
   return success();
 }
 
+/// Whether a target can make a kernel of this phase with `op` in it.
+bool admits(PhaseOp phase, Operation &op) {
+  if (phase.getKind() == PhaseKind::Pool || isa<GatherOp>(op))
+    return phase.getKind() == PhaseKind::Pool && isa<GatherOp>(op);
+  if (auto reduce = dyn_cast<ReduceOp>(op))
+    return phase.getKind() == PhaseKind::Sweep &&
+           reduce.getExtent() == Extent::Block;
+  if (isa<PositionOp>(op))
+    return phase.getKind() == PhaseKind::Sweep;
+  if (isa<AccumulateOp>(op))
+    return phase.getItems().has_value();
+  return !isa<PoolOp, SpreadOp>(op);
+}
+
 } // namespace
 
 LogicalResult PlanOp::verify() {
@@ -32,6 +46,11 @@ LogicalResult PlanOp::verify() {
     if (buffer.getExtent() == Extent::Block && !getBlock())
       return buffer.emitOpError("needs a plan with a 'block'");
   }
+  for (PhaseOp phase : getOps<PhaseOp>())
+    for (Operation &op : *phase.getBody())
+      if (!admits(phase, op))
+        return op.emitOpError("cannot be in a phase of kind '")
+               << stringifyPhaseKind(phase.getKind()) << "'";
   return success();
 }
 

@@ -15,6 +15,10 @@ struct Kind {
   bool fixed = false;
   /// Set if it is that state's window, and not a number.
   StateOp window = {};
+  /// It may be what is left of a window that an option has dropped.
+  bool dropped = false;
+  /// State or a reduction goes into it, so it is unknown until a step runs.
+  bool late = false;
 };
 
 class ExtentEvaluator final : public Evaluator<Kind> {
@@ -26,6 +30,7 @@ protected:
 
   Kind spread(Kind value, Extent extent) override {
     value.extent = join(value.extent, extent);
+    value.dropped |= value.fixed && extent == Extent::Element;
     return value;
   }
 
@@ -37,10 +42,13 @@ protected:
     const FailureOr<Extent> extent = findExtent(op, args, expr);
     if (failed(extent))
       return failure();
-    return Kind{*extent,
-                getInfo(op).evaluate &&
-                    llvm::all_of(args, std::mem_fn(&Kind::fixed)),
-                *window};
+    return Kind{
+        *extent,
+        getInfo(op).evaluate && llvm::all_of(args, std::mem_fn(&Kind::fixed)),
+        *window,
+        op == Operator::Select ? args[1].dropped && args[2].dropped
+                               : op == Operator::Push && args[0].dropped,
+        isReduction(op) || llvm::any_of(args, std::mem_fn(&Kind::late))};
   }
 
 private:
@@ -60,8 +68,7 @@ private:
                               "anything but the same state's";
       args = args.take_front();
     } else if (op >= Operator::Push && op <= Operator::Ones) {
-      // A window that an option has dropped is left as a constant.
-      if (!args[0].window && !(args[0].fixed && !isUniform(args[0].extent)))
+      if (!args[0].window && !args[0].dropped)
         return emitError() << "expected a window for '" << name << "'";
       window = op == Operator::Push ? args[0].window : StateOp();
       args = args.drop_front();
@@ -117,13 +124,22 @@ bool awaitsImports(Operation *op) {
   return !op->getParentOfType<ModuleOp>().getOps<ImportOp>().empty();
 }
 
+LogicalResult verifyRequirement(Operation *op, const Kind &kind) {
+  if (failed(expectExtent(op, "a requirement", Extent::Group, kind.extent)))
+    return failure();
+  if (kind.late)
+    return op->emitError("a requirement is checked before the step, so it "
+                         "cannot depend on state or on a reduction");
+  return success();
+}
+
 LogicalResult verifyExprs(ExprOpInterface op, ExtentEvaluator &evaluator,
                           ExtentEvaluator::Scope &scope) {
   const auto kinds = evaluator.evaluate(op, scope);
   if (failed(kinds))
     return failure();
   if (isa<RequireOp>(op))
-    return expectExtent(op, "a requirement", Extent::Group, (*kinds)[0].extent);
+    return verifyRequirement(op, (*kinds)[0]);
   auto update = dyn_cast<UpdateOp>(*op);
   if (!update)
     return success();
@@ -149,8 +165,9 @@ LogicalResult verifyState(StateOp state, ExtentEvaluator::Scope &scope) {
         failed(
             expectExtent(state, what, Extent::Constant, scope[value].extent)))
       return failure();
-  scope[state] = {state.getExtent(), false,
-                  state.getWindow() ? state : StateOp()};
+  scope[state] = {.extent = state.getExtent(),
+                  .window = state.getWindow() ? state : StateOp(),
+                  .late = true};
   return success();
 }
 

@@ -161,7 +161,11 @@ void LetOp::build(OpBuilder &builder, OperationState &state,
         builder.getArrayAttr(call));
 }
 
-LogicalResult LetOp::verify() { return verifySingleExpr(*this); }
+LogicalResult LetOp::verify() {
+  if (getPer() == Extent::Block)
+    return emitError("only a reduction can give a value for each block");
+  return verifySingleExpr(*this);
+}
 
 LogicalResult RequireOp::verify() { return verifySingleExpr(*this); }
 

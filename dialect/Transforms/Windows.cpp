@@ -65,8 +65,11 @@ Term WindowBuilder::count(Value bits, unsigned length) {
 Term WindowBuilder::apply(Operator op, ArrayRef<Term> args) {
   Term window = args[op == Operator::Select ? 1 : 0];
   // A window that an option has dropped stays zero.
-  if (window.isConstant())
-    return window;
+  if (window.window == 0) {
+    Term zero = Term::number(0);
+    zero.written = Extent::Element;
+    return zero;
+  }
   const Value bits = window.value;
   const Value one = constant(bits.getType(), 1);
   if (op == Operator::Ones)

@@ -97,3 +97,38 @@ optim.func @f(%x) { optim.yield 1.0f }
 
 // expected-error @below {{expected ')'}}
 optim.func @f(%x) { optim.yield (%x + 1 }
+
+// -----
+
+// expected-error @below {{expected 'quantile(value, weight, fraction over group)'}}
+optim.func @f(%x) { optim.yield quantile(%x, 1, 0.5) }
+
+// -----
+
+// expected-error @below {{expected 3 argument(s) before 'over', found 1}}
+optim.func @f(%x) { optim.yield quantile(%x over group) }
+
+// -----
+
+// expected-error @below {{expected 1 argument(s) before 'over', found 2}}
+optim.func @f(%x) { optim.yield max(%x, 1 over row) }
+
+// -----
+
+// expected-error @below {{expected global or group, found 'tensor'}}
+optim.func @f(%x) { optim.yield quantile(%x, 1, 0.5 over tensor) }
+
+// -----
+
+// expected-error @below {{expected tensor, matrix, row or column, found 'group'}}
+optim.func @f(%x) { optim.yield size(group) }
+
+// -----
+
+// expected-error @below {{expected tensor, matrix, row or column, found '%x}}
+optim.func @f(%x) { optim.yield size(%x) }
+
+// -----
+
+// expected-error @below {{expected 'mean(value over extent)'}}
+optim.func @f(%x) { optim.yield mean(%x) }

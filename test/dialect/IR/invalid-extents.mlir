@@ -70,3 +70,66 @@ optim.rule @r(%p: param, %g: grad) {
   %s = optim.state "s" : row
   optim.update %s = sum(%g over row) / sum(%s over matrix), %p = 0
 }
+
+// -----
+
+optim.rule @r(%p: param, %g: grad) {
+  // expected-error @below {{cannot reduce a value of extent 'group' over 'global'}}
+  optim.update %p = sum(sum(%g over group) over global)
+}
+
+// -----
+
+optim.rule @r(%p: param, %g: grad) {
+  // expected-error @below {{a quantile takes a value and a weight for each tensor, and a fraction for the group}}
+  optim.update %p = quantile(%g, 1, 0.5 over group)
+}
+
+// -----
+
+optim.rule @r(%p: param, %g: grad, %t: step) {
+  // expected-error @below {{and a fraction for the group}}
+  optim.update %p = quantile(%t, 1, 1 / %t over group)
+}
+
+// -----
+
+optim.rule @r(%p: param, %g: grad, %t: step) {
+  // expected-error @below {{the argument of 'random' must be a constant}}
+  optim.update %p = random(%t)
+}
+
+// -----
+
+optim.rule @r(%p: param, %g: grad) {
+  %axes = optim.trait "axes"
+  // expected-error @below {{expected a state's condition to fit the extent 'constant', found 'tensor'}}
+  %s = optim.state "s" : group if %axes
+  optim.update %s = 0, %p = %g
+}
+
+// -----
+
+optim.rule @r(%p: param, %g: grad) {
+  %large = optim.let size(tensor) > 9
+  // expected-error @below {{expected a state's condition to fit the extent 'constant', found 'tensor'}}
+  %s = optim.state "s" : element if %large
+  optim.update %s = 0, %p = %g
+}
+
+// -----
+
+optim.rule @r(%p: param, %g: grad) {
+  %s = optim.state "s" : group
+  // expected-error @below {{a requirement is checked before the step, so it cannot depend on state or on a reduction}}
+  optim.require %s < 1, "no"
+  optim.update %s = %s + 1, %p = %g
+}
+
+// -----
+
+optim.rule @r(%p: param, %g: grad) {
+  // expected-error @below {{cannot depend on state or on a reduction}}
+  optim.require finite(sum(%g over group)), "no"
+  optim.update %p = %g
+}

@@ -52,3 +52,135 @@ func.func @f(%i: i32) {
   %x = optim.lookup %i in [1.0, 2.0, 3.0] : f32
   return
 }
+
+// -----
+
+func.func @f(%x: f32) {
+  // expected-error @below {{cannot take a sum per row over column}}
+  %y = optim.reduce sum %x per row over column
+  return
+}
+
+// -----
+
+func.func @f(%x: f32) {
+  // expected-error @below {{cannot take a sum per element over matrix}}
+  %y = optim.reduce sum %x over matrix
+  return
+}
+
+// -----
+
+func.func @f(%x: f32) {
+  // expected-error @below {{cannot take a max per element over group}}
+  %y = optim.reduce max %x over group
+  return
+}
+
+// -----
+
+func.func @f(%x: f32) {
+  // expected-error @below {{cannot take a quantile per element over tensor}}
+  %y = optim.reduce quantile %x over tensor
+  return
+}
+
+// -----
+
+func.func @f(%x: f32) {
+  // expected-error @below {{cannot give 'f64'}}
+  %y = "optim.reduce"(%x) <{kind = 0 : i32, extent = 5 : i32}> : (f32) -> f64
+  return
+}
+
+// -----
+
+func.func @f(%x: f64) {
+  // expected-error @below {{expected the extent 'group' or 'global'}}
+  %y = optim.pool sum %x over tensor key 0
+  return
+}
+
+// -----
+
+func.func @f(%x: f64) {
+  // expected-error @below {{expected 3 input(s)}}
+  %y = optim.pool quantile %x over group key 0
+  return
+}
+
+// -----
+
+optim.plan @p {
+  // expected-error @below {{cannot hold 'i65'}}
+  %w = optim.buffer "w" window : i65 per element
+}
+
+// -----
+
+optim.plan @p {
+  %s = optim.buffer "s" state : f32 per row
+  optim.phase sweep {
+    %x = arith.constant 0.0 : f32
+    // expected-error @below {{expected a sum, max or min into a total}}
+    optim.accumulate sum %x into %s
+  }
+}
+
+// -----
+
+optim.plan @p {
+  %t = optim.buffer "t" total : f64 per tensor
+  optim.phase scalar {
+    %x = arith.constant 0.0 : f32
+    // expected-error @below {{cannot be in a phase of kind 'scalar'}}
+    optim.accumulate sum %x into %t
+  }
+}
+
+// -----
+
+optim.plan @p {
+  optim.phase sweep {
+    // expected-error @below {{cannot be in a phase of kind 'sweep'}}
+    optim.gather sum 0 into 0 over group key 0
+  }
+}
+
+// -----
+
+optim.plan @p {
+  optim.phase sweep {
+    %x = arith.constant 0.0 : f32
+    // expected-error @below {{cannot be in a phase of kind 'sweep'}}
+    %y = optim.reduce sum %x over row
+  }
+}
+
+// -----
+
+optim.plan @p {
+  optim.phase sweep {
+    %x = arith.constant 0.0 : f32
+    // expected-error @below {{cannot be in a phase of kind 'sweep'}}
+    %y = optim.spread %x per row : f32
+  }
+}
+
+// -----
+
+optim.plan @p {
+  optim.phase rows {
+    // expected-error @below {{cannot be in a phase of kind 'rows'}}
+    %i = optim.position
+  }
+}
+
+// -----
+
+optim.plan @p {
+  optim.phase pool {
+    // expected-error @below {{cannot be in a phase of kind 'pool'}}
+    %x = arith.constant 0.0 : f32
+  }
+}

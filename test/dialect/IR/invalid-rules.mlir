@@ -169,3 +169,43 @@ optim.rule @r(%p: param, %g: grad) {
 
 // expected-error @below {{expects parent op 'optim.rule'}}
 %s = optim.state "s" : element
+
+// -----
+
+optim.rule @r(%p: param, %g: grad) {
+  // expected-error @below {{state cannot have the extent 'global'}}
+  %s = optim.state "s" : global
+  optim.update %p = %g
+}
+
+// -----
+
+optim.rule @r(%p: param, %g: grad) {
+  // expected-error @below {{the name "grad_norm" is reserved}}
+  %s = optim.state "grad_norm" : group
+  optim.update %p = %g
+}
+
+// -----
+
+optim.rule @r(%p: param, %g: grad) {
+  // expected-error @below {{expected true, false or a whole number}}
+  %o = optim.option "o" = 1.5
+  optim.update %p = %g
+}
+
+// -----
+
+optim.rule @r(%p: param, %g: grad) {
+  // expected-error @below {{expected the trait "axes" or "epsilon", found "rank"}}
+  %n = optim.trait "rank"
+  optim.update %p = %g
+}
+
+// -----
+
+optim.rule @r(%p: param, %g: grad) {
+  // expected-error @below {{only a reduction can give a value for each block}}
+  %x = optim.let 1 per block
+  optim.update %p = %g
+}

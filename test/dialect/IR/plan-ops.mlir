@@ -29,3 +29,41 @@ optim.plan @blocks block 64 {
 
 // CHECK: optim.plan @empty {
 optim.plan @empty {}
+
+// CHECK-LABEL: optim.plan @unscheduled {
+// CHECK-NEXT:    %w = optim.buffer "w" window : i11 per element
+// CHECK:         %0 = optim.reduce sum %cst over row
+// CHECK-NEXT:    %1 = optim.reduce min %0 per row over tensor
+// CHECK-NEXT:    %2 = optim.pool quantile %1, %1, %1 over global key 7
+// CHECK-NEXT:    %3 = optim.spread %2 per matrix : f64
+optim.plan @unscheduled {
+  %w = optim.buffer "w" window : i11 per element
+  %x = arith.constant 1.0 : f32
+  %0 = optim.reduce sum %x per element over row
+  %1 = optim.reduce min %0 per row over tensor
+  %2 = optim.pool quantile %1, %1, %1 over global key 7
+  %3 = optim.spread %2 per matrix : f64
+}
+
+// CHECK-LABEL: optim.plan @phases {
+// CHECK-NEXT:    %bits = optim.buffer "bits" state : ui1 per element
+// CHECK-NEXT:    %total = optim.buffer "total" total : f32 per matrix
+// CHECK-NEXT:    optim.phase sweep {
+// CHECK-NEXT:      %0 = optim.position
+// CHECK:         optim.phase columns {
+// CHECK:           optim.accumulate max %cst into %total
+// CHECK:         optim.phase pool {
+// CHECK-NEXT:      optim.gather sum 2 into 1 over group key 3
+optim.plan @phases {
+  %bits = optim.buffer "bits" state : ui1 per element
+  %total = optim.buffer "total" total : f32 per matrix
+  optim.phase sweep {
+    %0 = optim.position
+    optim.store %0, %bits : i32
+  }
+  optim.phase columns {
+    %x = arith.constant 1.0 : f32
+    optim.accumulate max %x into %total
+  }
+  optim.phase pool { optim.gather sum 2 into 1 over group key 3 }
+}

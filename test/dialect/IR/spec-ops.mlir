@@ -47,3 +47,25 @@ optim.format @plain : bf16
 optim.format @coded : ui8 block 32 scales ["low", "high"]
 quantize(%x, %unsigned) { optim.yield %x, min(%x over block), max(%x over block) }
 dequantize(%code, %low, %high, %unsigned) { optim.yield %low + %code * %high }
+
+// CHECK-LABEL: optim.rule @extents
+// CHECK-NEXT:    %n = optim.option "n" = -8{{$}}
+// CHECK-NEXT:    %axes = optim.trait "axes"
+// CHECK-NEXT:    %w = optim.state "w" : element, window %n if %axes
+// CHECK-NEXT:    %s = optim.state "s" : group
+// CHECK-NEXT:    %0 = optim.let 0 per column
+// CHECK-NEXT:    %1 = optim.let mean(%arg1 over matrix) * size(row) - sum(%0 over global)
+// CHECK-NEXT:    %2 = optim.let quantile(max(%1 over tensor), size(tensor), 0.5 over group)
+// CHECK-NEXT:    %3 = optim.let frombits(bitand(shr(random(-1), 8), 255))
+// CHECK-NEXT:    optim.update %w = push(%w, %3 > 0), %s = %2, %arg0 = flips(%w) + asin(ones(%w))
+optim.rule @extents(%p: param, %g: grad) {
+  %n = optim.option "n" = -8
+  %rank = optim.trait "axes"
+  %w = optim.state "w" : element, window %n if %rank
+  %s = optim.state "s" : group
+  %zero = optim.let 0 per column
+  %x = optim.let mean(%g over matrix) * size(row) - sum(%zero over global)
+  %q = optim.let quantile(max(%x over tensor), size(tensor), 0.5 over group)
+  %r = optim.let frombits(bitand(shr(random(-1), 8), 255))
+  optim.update %w = push(%w, %r > 0), %s = %q, %p = flips(%w) + asin(ones(%w))
+}
