@@ -39,3 +39,24 @@ module {
   optim.format @c : f16
   optim.format @d : f32
 }
+
+// -----
+
+optim.format @a : f16
+optim.format @b : f16
+optim.rule @r(%p: param, %g: grad) {
+  // expected-error @below {{run -optim-specialize first}}
+  %axes = optim.trait "axes"
+  optim.update %p = %g
+}
+
+// -----
+
+optim.format @a : f16
+optim.format @b : f16
+optim.rule @r(%p: param, %g: grad) {
+  %n = optim.let 1 + 1
+  // expected-error @below {{run -optim-specialize first}}
+  %w = optim.state "w" : element, window %n
+  optim.update %w = %w, %p = %g
+}
