@@ -5,11 +5,14 @@ add_executable(fusestep-runtime-tests
   BuiltinsTest.cpp
   CopyTest.cpp
   ErrorsTest.cpp
+  ExtentsTest.cpp
+  GroupStateTest.cpp
   GroupsTest.cpp
   GuardPagesTest.cpp
   LargeCountsTest.cpp
   LayoutTest.cpp
   Main.cpp
+  PhasesTest.cpp
   ProviderTest.cpp
   ReferenceTest.cpp
   SavedStateTest.cpp

@@ -29,6 +29,42 @@ public:
   char *const data;
 };
 
+/// Compares steps over guarded buffers with steps over plain ones.
+void expectUntouched(const Rule &rule, const Variant &variant,
+                     const Shape &shape) {
+  for (const bool atEnd : {false, true}) {
+    Model plain(rule, variant, {shape});
+    Buffer copy(FUSESTEP_F16, shape);
+    plain.optimizer.bind(0, "copy", copy.view());
+
+    Model model(rule, variant, {shape});
+    std::deque<Guarded> buffers;
+    const auto guard = [&](const Buffer &source, bool writable = true) {
+      return Tensor(buffers.emplace_back(source, atEnd, writable).data,
+                    source.dtype, source.shape);
+    };
+    model.optimizer.bind(0, "grad", guard(plain.grads[0], /*writable=*/false));
+    model.optimizer.bind(0, "copy", guard(copy));
+    model.optimizer.bind(0, "param", guard(plain.weights[0]));
+    for (const auto &[name, tensor, paged, perElement] :
+         plain.optimizer.stateLayout(0))
+      model.optimizer.bind(0, name, guard({tensor.dtype, getShape(tensor)}));
+    for (const fusestep_state &state : plain.optimizer.groupStateLayout(0))
+      model.optimizer.bindGroup(0, state.name, guard({FUSESTEP_F64, {}}));
+
+    for (int step = 0; step < 2; ++step) {
+      model.optimizer.step();
+      plain.optimizer.step();
+    }
+    Bytes bytes;
+    for (const Guarded &buffer : buffers)
+      bytes.append(buffer.data, buffer.size);
+    EXPECT_TRUE(sameBits(bytes, plain.grads[0].getBytes() + copy.getBytes() +
+                                    plain.getBytes()))
+        << testing::PrintToString(shape);
+  }
+}
+
 using GuardPages = testing::TestWithParam<Variant>;
 INSTANTIATE_TEST_SUITE_P(, GuardPages, testing::ValuesIn(getSampleVariants()));
 
@@ -38,38 +74,22 @@ TEST_P(GuardPages, AreNeverTouched) {
   // share.
   for (const int64_t edge : {2, 4, 8, 16, 32, 64, 256, 512, 4096, 1 << 17})
     for (const int64_t count : {edge - 1, edge, edge + 1})
-      for (const bool atEnd : {false, true}) {
-        Model plain(rule, GetParam(), {{count}});
-        Buffer copy(FUSESTEP_F16, {count});
-        plain.optimizer.bind(0, "copy", copy.view());
+      expectUntouched(rule, GetParam(), {count});
+}
 
-        Model model(rule, GetParam(), {{count}});
-        std::deque<Guarded> buffers;
-        const auto guard = [&](const char *name, const Buffer &source,
-                               bool writable = true) {
-          model.optimizer.bind(
-              0, name,
-              {buffers.emplace_back(source, atEnd, writable).data, source.dtype,
-               source.shape});
-        };
-        guard("grad", plain.grads[0], /*writable=*/false);
-        guard("copy", copy);
-        guard("param", plain.weights[0]);
-        for (const auto &[name, tensor, paged, perElement] :
-             plain.optimizer.stateLayout(0))
-          guard(name, Buffer(tensor.dtype, getShape(tensor)));
+using GuardedGrids = testing::TestWithParam<Variant>;
+INSTANTIATE_TEST_SUITE_P(, GuardedGrids,
+                         testing::ValuesIn(getPhasedVariants()));
 
-        for (int step = 0; step < 2; ++step) {
-          model.optimizer.step();
-          plain.optimizer.step();
-        }
-        Bytes bytes;
-        for (const Guarded &buffer : buffers)
-          bytes.append(buffer.data, buffer.size);
-        EXPECT_TRUE(sameBits(bytes, plain.grads[0].getBytes() +
-                                        copy.getBytes() + plain.getBytes()))
-            << count;
-      }
+TEST_P(GuardedGrids, AreNeverLeft) {
+  const Rule rule = loadRule(GetParam().rule);
+  for (const int64_t matrices : {1, 59})
+    for (const int64_t rows : {1, 3, 17})
+      for (const int64_t columns : {1, 2, 3, 7, 8, 9, 17, 31, 32, 33, 40})
+        expectUntouched(rule, GetParam(), {matrices, rows, columns});
+  for (const Shape &shape : std::vector<Shape>{
+           {1, 2, 513}, {1, 1031, 3}, {2, 1025, 8}, {3, 1025, 3}})
+    expectUntouched(rule, GetParam(), shape);
 }
 
 } // namespace

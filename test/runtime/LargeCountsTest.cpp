@@ -5,6 +5,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <map>
+
 namespace fusestep::test {
 namespace {
 
@@ -86,6 +88,51 @@ TEST(LargeCounts, BlocksAreCounted) {
   model.optimizer.addParam(0, {&unread, FUSESTEP_F32, {(twoTo31 * 512) + 1}});
   EXPECT_EQ(getShape(model.optimizer.stateLayout(0).back().tensor),
             Shape{(twoTo31 * 2) + 1});
+}
+
+TEST(LargeCounts, RowsAndBitsAreCounted) {
+  Model model({.rule = "automagic4"});
+  float unread = 0;
+  model.optimizer.addParam(0, {&unread, FUSESTEP_F32, {(twoTo31 * 8) + 1, 3}});
+  std::map<std::string, Shape> shapes;
+  for (const fusestep_state &state : model.optimizer.stateLayout(0))
+    shapes[state.name] = getShape(state.tensor);
+  EXPECT_EQ(shapes["exp_avg_sq_row"], (Shape{(twoTo31 * 8) + 1, 1}));
+  EXPECT_EQ(shapes["signs_bit0"], Shape{(twoTo31 * 3) + 1});
+}
+
+TEST(LargeCounts, EveryElementIsAddedToItsRowAndColumn) {
+  // The window holds three rows, of ones, twos and threes.
+  constexpr int64_t columns = 1 << 19;
+  constexpr int64_t rows = (twoTo31 / columns) + 2;
+  static_assert(rows % 3 == 0);
+  Floats values;
+  for (const float value : {1, 2, 3})
+    values.insert(values.end(), columns, value);
+  const Mirrored weight(encode(values, FUSESTEP_F16), rows / 3);
+  const Mirrored grad(encode(values, FUSESTEP_F16), rows / 3);
+
+  Optimizer optimizer(loadSpec(R"(
+    optim.rule @r(%p: param, %g: grad) {
+      %r = optim.state "r" : row
+      %c = optim.state "c" : column
+      optim.update %r = sum(%g over row), %c = sum(%g over column),
+                   %p = size(tensor) / size(row) - 4000
+    })"));
+  optimizer.setThreads(1);
+  optimizer.addParam(optimizer.addGroup(),
+                     {weight.pages.base, FUSESTEP_F16, {rows, columns}});
+  optimizer.bind(0, "grad", {grad.pages.base, FUSESTEP_F16, {rows, columns}});
+  optimizer.step();
+
+  Floats sums;
+  for (int64_t row = 0; row < rows; ++row)
+    sums.push_back(static_cast<float>(((row % 3) + 1) * columns));
+  EXPECT_EQ(readState(optimizer, 0, "r").getValues(), sums);
+  EXPECT_EQ(readState(optimizer, 0, "c").getValues(),
+            Floats(columns, 2 * rows));
+  EXPECT_TRUE(sameBits(Bytes(weight.pages.base, 2),
+                       encode({rows - 4000}, FUSESTEP_F16)));
 }
 
 TEST(LargeCounts, StepsAreCounted) {

@@ -92,14 +92,19 @@ TEST_F(Provider, PlansThatCannotRunAreRefused) {
   EXPECT_TRUE(planFails(R"({"format": 99})", "the plan has format 99",
                         FUSESTEP_UNSUPPORTED));
   EXPECT_TRUE(planFails(
-      R"({"format": 1, "block": 8, "buffers": [{"name": "x", "role": "oracle"}]})",
+      R"({"format": 1, "block": 0, "positions": false, "buffers": [{"name": "x", "role": "oracle", "type": "f32"}]})",
       "cannot run a plan with the role 'oracle'", FUSESTEP_UNSUPPORTED));
   EXPECT_TRUE(planFails(
-      R"({"format": 1, "block": 8, "buffers": [{"name": "x", "role": "state", "type": "f8"}]})",
+      R"({"format": 1, "block": 0, "positions": false, "buffers": [{"name": "x", "role": "state", "type": "f8"}]})",
       "unknown type 'f8'", FUSESTEP_INVALID));
   EXPECT_TRUE(planFails(
-      R"({"format": 1, "block": 8, "buffers": [], "phases": [{}, {}]})",
+      R"({"format": 1, "block": 0, "positions": false, "buffers": [], "phases": [{}, {}]})",
       "the plan has 2 phases and 1 kernels", FUSESTEP_INVALID));
+  EXPECT_TRUE(planFails(
+      R"({"format": 1, "block": 0, "positions": false, "buffers": [], "phases": [
+      {"kind": "group", "kernel": "mock", "requirements": [],
+       "loads": [], "stores": [], "totals": []}]})",
+      "does not begin with a scalar phase", FUSESTEP_INVALID));
 }
 
 } // namespace

@@ -103,7 +103,7 @@ Floats Buffer::getValues() const {
 void PrintTo(const Variant &variant, std::ostream *out) {
   *out << variant.rule << '_'
        << std::array{"f32", "bf16", "f16"}.at(variant.dtype) << '_'
-       << variant.format;
+       << variant.format << (variant.clipped ? "_clipped" : "");
 }
 
 std::vector<Variant> getSampleVariants() {
@@ -112,6 +112,16 @@ std::vector<Variant> getSampleVariants() {
           {.rule = "sgd", .format = "f16", .dtype = FUSESTEP_F16},
           {.rule = "ademamix", .format = "dynamic8", .dtype = FUSESTEP_F32},
           {.rule = "adamw", .format = "dynamic8", .dtype = FUSESTEP_BF16}};
+}
+
+std::vector<Variant> getPhasedVariants() {
+  return {{.rule = "automagic4", .dtype = FUSESTEP_BF16, .stochastic = true},
+          {.rule = "adafactor", .clipped = true},
+          {.rule = "lamb",
+           .format = "dynamic8",
+           .dtype = FUSESTEP_F16,
+           .stochastic = true,
+           .master = FUSESTEP_MASTER_SPLIT}};
 }
 
 Model::Model(const Variant &variant, const std::vector<Shape> &shapes)
@@ -127,6 +137,13 @@ Model::Model(const Rule &rule, const Variant &variant,
   optimizer.setHyper(0, "lr", 0.125);
   if (std::string_view(variant.rule) == "sgd")
     optimizer.setHyper(0, "momentum", 0.5);
+  // A window that is soon full, and lies in planes of bits.
+  if (std::string_view(variant.rule) == "automagic4")
+    optimizer.setOption(0, "polarity_history", 3);
+  if (variant.clipped)
+    optimizer.setHyper(0, "max_grad_norm", 1);
+  optimizer.setOption(0, "stochastic", variant.stochastic ? 1 : 0);
+  optimizer.setOption(0, "master_weights", variant.master);
   for (const Shape &shape : shapes)
     add(shape);
 }
@@ -158,15 +175,6 @@ void Model::ownState(size_t param) {
                    states.emplace_back(tensor.dtype, getShape(tensor)).view());
 }
 
-Bytes Model::getBytes() {
-  Bytes bytes;
-  for (const Buffer &weight : weights)
-    bytes += weight.getBytes();
-  for (size_t param = 0; param < weights.size(); ++param)
-    bytes += readAllState(optimizer, param);
-  return bytes;
-}
-
 static Buffer readTensor(const fusestep_tensor &tensor) {
   EXPECT_EQ(tensor.strides, nullptr);
   Buffer buffer(tensor.dtype, getShape(tensor));
@@ -174,6 +182,17 @@ static Buffer readTensor(const fusestep_tensor &tensor) {
     std::copy_n(static_cast<const char *>(tensor.data), buffer.memory.size(),
                 buffer.memory.begin());
   return buffer;
+}
+
+Bytes Model::getBytes() {
+  Bytes bytes;
+  for (const Buffer &weight : weights)
+    bytes += weight.getBytes();
+  for (size_t param = 0; param < weights.size(); ++param)
+    bytes += readAllState(optimizer, param);
+  for (const fusestep_state &state : optimizer.groupStateLayout(0))
+    bytes += readTensor(state.tensor).getBytes();
+  return bytes;
 }
 
 Buffer readState(Optimizer &optimizer, size_t param, std::string_view name) {
@@ -192,6 +211,14 @@ Bytes readAllState(Optimizer &optimizer, size_t param) {
 
 int64_t readStepCount(Optimizer &optimizer, size_t param) {
   return load<int64_t>(readState(optimizer, param, "step").memory.data());
+}
+
+double readGroupState(Optimizer &optimizer, size_t group,
+                      std::string_view name) {
+  for (const fusestep_state &state : optimizer.groupStateLayout(group))
+    if (state.name == name)
+      return load<double>(readTensor(state.tensor).memory.data());
+  throw std::out_of_range("no state is called " + std::string(name));
 }
 
 testing::AssertionResult sameBits(const Bytes &actual, const Bytes &expected) {

@@ -55,6 +55,9 @@ struct Variant {
   const char *rule = "adamw";
   const char *format = "f32";
   fusestep_dtype dtype = FUSESTEP_F32;
+  bool clipped = false;
+  bool stochastic = false;
+  int64_t master = FUSESTEP_NO_MASTER;
 };
 
 /// Names a parameterized test.
@@ -62,6 +65,10 @@ void PrintTo(const Variant &variant, std::ostream *out);
 
 /// Each rule, weight type and format at least once.
 std::vector<Variant> getSampleVariants();
+
+/// Each kind of reduction and each transformation at least once. The first has
+/// state for its group.
+std::vector<Variant> getPhasedVariants();
 
 /// An optimizer whose group 0 quantizes tensors of any size, with its buffers.
 /// Two that are built alike get the same weights and gradients.
@@ -76,7 +83,7 @@ struct Model {
   void train(int steps);
   /// Binds zeros of the model's own as all of a parameter's state.
   void ownState(size_t param);
-  /// The weights, and then all state.
+  /// The weights, their state, and then that of group 0.
   Bytes getBytes();
 
   Optimizer optimizer;
@@ -89,6 +96,8 @@ struct Model {
 Buffer readState(Optimizer &optimizer, size_t param, std::string_view name);
 Bytes readAllState(Optimizer &optimizer, size_t param);
 int64_t readStepCount(Optimizer &optimizer, size_t param);
+double readGroupState(Optimizer &optimizer, size_t group,
+                      std::string_view name);
 
 testing::AssertionResult sameBits(const Bytes &actual, const Bytes &expected);
 

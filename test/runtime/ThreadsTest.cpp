@@ -56,6 +56,31 @@ TEST(LentThreads, RunOneRegionAStepHoweverManyCome) {
   }
 }
 
+using PhasedThreads = testing::TestWithParam<Variant>;
+INSTANTIATE_TEST_SUITE_P(, PhasedThreads,
+                         testing::ValuesIn(getPhasedVariants()));
+
+/// Threads wait for each other between phases, and must not wait for one that
+/// never comes.
+TEST_P(PhasedThreads, ChangeNoBitHoweverManyCome) {
+  const auto train = [](int32_t threads, Host *host = nullptr) {
+    Model model(GetParam(),
+                {{3}, {2100, 72}, {0, 3}, {70'001}, {7500, 3, 3}, {5, 67}});
+    model.optimizer.setThreads(threads, host ? Host::run : nullptr, host);
+    for (int step = 0; step < 5; ++step)
+      model.optimizer.step();
+    return model.getBytes();
+  };
+  const Bytes expected = train(1);
+  for (const int32_t threads : {2, 7})
+    EXPECT_TRUE(sameBits(train(threads), expected)) << threads;
+  for (const int32_t threads : {1, 2, 9}) {
+    Host host{.threads = threads, .requests = {}};
+    EXPECT_TRUE(sameBits(train(4, &host), expected)) << threads;
+    EXPECT_FALSE(host.requests.empty());
+  }
+}
+
 TEST(HostThreads, ShareARule) {
   const Rule rule = loadRule("adamw");
   std::array<Bytes, 4> results;
