@@ -17,5 +17,6 @@ function(fusestep_emulated_test name selection)
 endfunction()
 
 fusestep_emulated_test(OlderX86 test_jit.py)
+fusestep_emulated_test(OlderX86Objects test_objects.py::test_older_x86)
 fusestep_emulated_test(Neon test_objects.py::test_neon)
 fusestep_emulated_test(Avx512 test_objects.py::test_avx512)

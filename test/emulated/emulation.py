@@ -29,5 +29,6 @@ def need(tool: str) -> str:
 
 
 def list_variants() -> list[tuple[str, str, str]]:
-    """Every weight type and state format, for the rules with state and no reductions."""
-    return list(itertools.product(["adam", "adamw", "ademamix", "sgd"], DTYPES, FORMATS))
+    """The rules of one sweep. Adam differs from AdamW in one term, and LoMo has no state."""
+    variants = itertools.product(["adamw", "ademamix", "sgd"], DTYPES, FORMATS)
+    return [*variants, ("adam", "f32", "f32"), ("lomo", "bf16", "f32")]

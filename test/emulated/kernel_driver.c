@@ -1,20 +1,28 @@
 /* Calls a plan's kernels with no runtime, for any CPU that has a C library.
  *
- * Standard input holds the number of buffers and then any number of steps. A
- * step is the count of elements and, for each buffer, a size and that many
- * bytes; a size of zero keeps the buffer as it is. Numbers are int64_t. After
- * each step, all buffers go to standard output. */
+ * Standard input holds the number of buffers and then any number of commands,
+ * all as int64_t:
+ *
+ *   SET buffer size, and that many bytes
+ *   CALL phase count first rows columns, and an offset in bytes for each buffer
+ *   SHOW buffer, which goes to standard output */
 
 #include "fusestep/abi.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-/* The linker points these at the kernels of the two phases. */
-int32_t scalar(void *const *buffers, int64_t count);
-int32_t sweep(void *const *buffers, int64_t count);
+/* The linker points these at the kernels. */
+typedef int32_t Kernel(void *const *buffers, int64_t count);
+Kernel phase0, phase1, phase2, phase3, phase4, phase5, phase6, phase7, phase8,
+    phase9, phase10, phase11, phase12, phase13, phase14, phase15;
 
-enum { MAX_BUFFERS = 32 };
+enum { SET, CALL, SHOW };
+/* qemu faults on the lanes of a masked load that are off, so they get room. */
+enum { MAX_BUFFERS = 64, SLACK = 256 };
+
+static char *buffers[MAX_BUFFERS];
+static size_t sizes[MAX_BUFFERS];
 
 static void require(int condition, const char *message) {
   if (!condition) {
@@ -23,38 +31,53 @@ static void require(int condition, const char *message) {
   }
 }
 
-static int readNumber(int64_t *number) {
-  return fread(number, sizeof *number, 1, stdin) == 1;
+static int64_t readBelow(int64_t limit) {
+  int64_t number = 0;
+  require(fread(&number, sizeof number, 1, stdin) == 1 && number >= 0 &&
+              number < limit,
+          "expected a number\n");
+  return number;
 }
 
-static void readBuffer(void **buffer, size_t *size) {
-  int64_t bytes = 0;
-  require(readNumber(&bytes), "expected a size\n");
-  if (bytes == 0)
-    return;
-  free(*buffer);
-  *size = (size_t)bytes;
-  *buffer = malloc(*size);
-  require(*buffer && fread(*buffer, *size, 1, stdin) == 1,
+static void set(int64_t index) {
+  free(buffers[index]);
+  sizes[index] = (size_t)readBelow(INT32_MAX);
+  buffers[index] = calloc(sizes[index] + SLACK, 1);
+  require(buffers[index] && fread(buffers[index], sizes[index], 1, stdin) == 1,
           "cannot read a buffer\n");
 }
 
+static void call(int64_t used) {
+  Kernel *const phases[] = {phase0,  phase1,  phase2,  phase3, phase4,  phase5,
+                            phase6,  phase7,  phase8,  phase9, phase10, phase11,
+                            phase12, phase13, phase14, phase15};
+  Kernel *const phase = phases[readBelow(sizeof phases / sizeof *phases)];
+  const int64_t count = readBelow(INT32_MAX);
+  fusestep_place place;
+  place.first = readBelow(INT32_MAX);
+  place.rows = readBelow(INT32_MAX);
+  place.columns = readBelow(INT32_MAX);
+  void *addresses[MAX_BUFFERS];
+  for (int64_t i = 0; i < used; ++i)
+    addresses[i] = buffers[i] + readBelow(INT32_MAX);
+  addresses[used] = &place;
+  require(phase(addresses, count) == 0, "a requirement does not hold\n");
+}
+
+static void show(int64_t index) {
+  require(fwrite(buffers[index], sizes[index], 1, stdout) == 1,
+          "cannot write\n");
+}
+
 int main(void) {
-  const fusestep_kernel phases[] = {scalar, sweep};
-  static void *buffers[MAX_BUFFERS];
-  static size_t sizes[MAX_BUFFERS];
-  int64_t used = 0;
-  require(readNumber(&used) && used < MAX_BUFFERS,
-          "expected the number of buffers\n");
-  for (int64_t count = 0; readNumber(&count);) {
-    for (int64_t i = 0; i < used; ++i)
-      readBuffer(&buffers[i], &sizes[i]);
-    fusestep_place place = {0, 1, count};
-    buffers[used] = &place;
-    require(phases[0](buffers, 1) == 0 && phases[1](buffers, count) == 0,
-            "a requirement does not hold\n");
-    for (int64_t i = 0; i < used; ++i)
-      require(fwrite(buffers[i], sizes[i], 1, stdout) == 1, "cannot write\n");
+  const int64_t used = readBelow(MAX_BUFFERS);
+  for (int64_t command = 0; fread(&command, sizeof command, 1, stdin) == 1;) {
+    if (command == SET)
+      set(readBelow(used));
+    else if (command == CALL)
+      call(used);
+    else
+      show(readBelow(used));
   }
   return 0;
 }
