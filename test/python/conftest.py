@@ -34,6 +34,7 @@ def pytest_cmdline_main(config):
 def pytest_configure(config):
     for name, (_, reason) in NEEDS.items():
         config.addinivalue_line("markers", f"{name}: {reason}")
+    config.addinivalue_line("markers", "rules(rows): limits `rule` and `stored_rule` to these")
     config.addinivalue_line("markers", "standin: run by --device=standin when no path is given")
 
     # Test modules are imported after this, so they may copy these values.
@@ -49,7 +50,17 @@ def pytest_report_header():
     return f"device: {devices.UNDER_TEST}{model}"
 
 
+def _applies(item):
+    params = item.callspec.params if hasattr(item, "callspec") else {}
+    if "rule" not in params:
+        return True
+    if (limit := item.get_closest_marker("rules")) and params["rule"] not in limit.args[0]:
+        return False
+    return not (params.get("stored_rule") == "dynamic8" and params["rule"].is_factored)
+
+
 def pytest_collection_modifyitems(config, items):
+    items[:] = filter(_applies, items)
     # The stand-in compiles each kernel for the host, which is too slow for the whole suite.
     if devices.UNDER_TEST == "standin" and not config.getoption("file_or_dir"):
         others = [item for item in items if not item.get_closest_marker("standin")]
@@ -95,5 +106,5 @@ def rule(request):
 
 @pytest.fixture(params=["f32", "dynamic8"])
 def stored_rule(request, rule):
-    """Every rule with plain and with blockwise state, however small the tensor."""
+    """Every rule with plain state and, unless it is factored, with blockwise state of any size."""
     return rule.using(state_format=request.param, min_8bit_size=1)

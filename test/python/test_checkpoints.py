@@ -16,7 +16,7 @@ from support.checks import (
     states,
 )
 from support.storage import FORMATS, decode_state, formats_of
-from support.table import CLASSES
+from support.table import CLASSES, LIKE_TORCH, WITH_MOMENTS
 from support.tensors import DTYPES, parameter, parameters_of, train, weights
 
 
@@ -94,6 +94,7 @@ def test_the_checkpoint_names_its_rule_and_version_inside_each_group(rule):
         assert group["fusestep_version"] == 1
 
 
+@pytest.mark.rules(LIKE_TORCH)
 def test_hyperparameters_come_from_the_checkpoint(rule):
     source = train(rule.build(weights()), 1)
     target = rule.build(copied_weights(source), lr=0.5, weight_decay=0.0)
@@ -123,6 +124,7 @@ def test_the_default_format_gives_way_to_the_checkpoint(rule, fmt, dtype):
 
 @pytest.mark.standin
 @pytest.mark.parametrize(("saved", "chosen"), list(itertools.permutations(FORMATS, 2)))
+@pytest.mark.rules(WITH_MOMENTS)
 def test_an_explicit_format_converts_the_checkpoint(rule, saved, chosen):
     source = train(rule.build(weights([(4100,)]), state_format=saved), 2)
     target = rule.build(copied_weights(source), state_format=chosen)

@@ -2,7 +2,7 @@
 
 import torch
 
-from support.checks import assert_identical, checked_step, checked_training, snapshot
+from support.checks import assert_identical, checked_step, checked_training, snapshot, states
 from support.tensors import set_gradients, train, weights
 
 
@@ -16,9 +16,9 @@ def test_a_step_with_no_gradient_is_not_counted(stored_rule):
     optimizer = train(stored_rule.build(params), 1)
     set_gradients(params, 1)
     params[1].grad = None
-    before = snapshot(optimizer)[1]
+    before = [params[1].detach().clone(), states(optimizer)[1]]
     checked_step(optimizer, stored_rule)
-    assert_identical(snapshot(optimizer)[1], before)
+    assert_identical([params[1].detach(), states(optimizer)[1]], before)
     checked_training(optimizer, stored_rule, steps=1, start=2)
     assert_counts(optimizer, params, [3, 2, 3])
 

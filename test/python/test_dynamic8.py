@@ -10,6 +10,7 @@ from support import dynamic8
 from support.checks import assert_identical, snapshot
 from support.dynamic8 import BLOCK, SIGNED_ZERO
 from support.storage import decode_state, formats_of, is_signed
+from support.table import WITH_MOMENTS
 from support.tensors import DEVICE, exact, gradient, noise, parameter, train, weights
 
 pytestmark = pytest.mark.standin
@@ -183,6 +184,7 @@ def test_a_non_finite_value_is_stored_as_zero_and_left_out_of_the_scale(signed, 
     assert codes[~values.isfinite().cpu()].unique().tolist() == [SIGNED_ZERO if signed else 0]
 
 
+@pytest.mark.rules(WITH_MOMENTS)
 def test_the_weight_moves_by_the_unrounded_moments(rule):
     narrow = train(rule.build(weights(), **EIGHT_BIT), 1)
     wide = train(rule.build(weights(), state_format="f32"), 1)
@@ -192,6 +194,7 @@ def test_the_weight_moves_by_the_unrounded_moments(rule):
 
 
 @pytest.mark.parametrize("shape", [(4096,), (17, 241), (3, 5, 7, 41)], ids=str)
+@pytest.mark.rules(WITH_MOMENTS)
 def test_state_takes_a_byte_an_element_and_four_a_block(rule, shape):
     [param] = weights([shape])
     state = train(rule.build([param], state_format="dynamic8"), 1).state[param]
@@ -205,6 +208,7 @@ def test_state_takes_a_byte_an_element_and_four_a_block(rule, shape):
         assert scales.untyped_storage().nbytes() == 4 * blocks
 
 
+@pytest.mark.rules(WITH_MOMENTS)
 def test_bitsandbytes_reads_the_state(rule):
     functional = pytest.importorskip("bitsandbytes.functional")
     [param] = weights([(4100,)])

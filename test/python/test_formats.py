@@ -7,7 +7,7 @@ import torch
 
 from support.checks import assert_identical, checked_step, checked_training
 from support.storage import FORMATS, formats_of
-from support.table import ADAMW, ADEMAMIX
+from support.table import ADAMW, ADEMAMIX, WITH_MOMENTS
 from support.tensors import DTYPES, gradient, weights
 
 
@@ -31,6 +31,7 @@ def test_a_format_for_each_state(choice):
     assert formats_of(optimizer.state[param]) == default | choice
 
 
+@pytest.mark.rules(WITH_MOMENTS)
 def test_a_format_for_each_group(rule):
     *params, last = weights([(4100,)] * (len(FORMATS) + 1))
     groups = [{"params": [p], "state_format": fmt} for p, fmt in zip(params, FORMATS, strict=True)]
@@ -42,6 +43,7 @@ def test_a_format_for_each_group(rule):
 
 @pytest.mark.parametrize("dtype", ["f32", "bf16"])
 @pytest.mark.parametrize(("keywords", "limit"), [({}, 4096), ({"min_8bit_size": 100}, 100)])
+@pytest.mark.rules(WITH_MOMENTS)
 def test_tensors_below_min_8bit_size_keep_f32_state(rule, keywords, limit, dtype):
     params = weights([(limit - 1,), (limit,)], DTYPES[dtype])
     optimizer = rule.build(params, state_format="dynamic8", **keywords)

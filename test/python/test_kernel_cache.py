@@ -8,7 +8,7 @@ import signal
 import pytest
 
 from support import processes
-from support.table import RULES
+from support.table import ELEMENTWISE
 from support.tensors import train, weights
 
 pytestmark = pytest.mark.host_only
@@ -23,7 +23,7 @@ DAMAGE = {
 
 
 def train_every_rule():
-    return [processes.digest(train(row.build(weights()), 2)) for row in RULES]
+    return [processes.digest(train(row.build(weights()), 2)) for row in ELEMENTWISE]
 
 
 def train_with_cache(directory, start_together=None):

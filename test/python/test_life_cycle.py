@@ -60,6 +60,8 @@ def test_a_dropped_optimizer_frees_its_state(rule):
 def test_a_released_gradient_is_freed(rule):
     params = weights()
     optimizer = train(rule.build(params), 2)
+    set_gradients(params)
     watched = weakref.ref(params[0].grad)
+    optimizer.step()
     optimizer.zero_grad()
     assert watched() is None

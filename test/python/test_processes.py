@@ -19,7 +19,7 @@ from support.tensors import set_gradients, train, weights
 pytestmark = pytest.mark.host_only
 
 # Enough work for any runtime to share among threads, in pieces that do not divide evenly.
-LARGE = [(300_007,), (5,), (257, 129)]
+LARGE = [(300_007,), (5,), (257, 129), (1031, 257), (9001, 3, 3)]
 
 
 def test_the_thread_count_changes_no_bit(stored_rule):

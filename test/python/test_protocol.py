@@ -5,6 +5,7 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from support.checks import assert_identical, checked_step, snapshot, states
+from support.table import LIKE_TORCH
 from support.tensors import noise, set_gradients, train, weights
 
 
@@ -92,6 +93,7 @@ def test_a_weight_that_did_not_move_keeps_its_graph(rule):
     assert_identical(params[1].grad, 2 * params[1].detach())
 
 
+@pytest.mark.rules(LIKE_TORCH)
 def test_the_step_leaves_gradients_alone(stored_rule):
     params = weights()
     optimizer = stored_rule.build(params)

@@ -5,21 +5,23 @@ import torch
 from torch.optim import lr_scheduler
 
 from support.checks import arithmetic_error, checked_training
-from support.table import ADAM, ADAMW, PLAIN_SGD
+from support.table import ADAM, ADAMW, LIKE_TORCH, PLAIN_SGD
 from support.tensors import DEVICE, exact, train, weights
 
 SCHEDULERS = {
     "StepLR": lambda optimizer: lr_scheduler.StepLR(optimizer, 2, 0.5),
     "cosine": lambda optimizer: lr_scheduler.CosineAnnealingLR(optimizer, 4),
     "warm-up from zero": lambda optimizer: lr_scheduler.LambdaLR(optimizer, lambda step: step / 5),
-    "OneCycleLR": lambda optimizer: lr_scheduler.OneCycleLR(optimizer, 0.05, total_steps=10),
+    "OneCycleLR": lambda optimizer: lr_scheduler.OneCycleLR(
+        optimizer, 0.05, total_steps=10, cycle_momentum="beta2_decay" not in optimizer.defaults
+    ),
 }
 
 
 def scaled_settings(row, factor):
     """Every real-valued hyperparameter of `row`, times a factor below one."""
     return {
-        name: tuple(factor * beta for beta in value) if name == "betas" else factor * value
+        name: tuple(factor * part for part in value) if isinstance(value, tuple) else factor * value
         for name, value in row.settings.items()
         if isinstance(value, float | tuple)
     }
@@ -76,6 +78,7 @@ def test_betas_may_be_tensors():
 # torch warns if a scheduler cannot tell that the optimizer has stepped.
 @pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("make_scheduler", SCHEDULERS.values(), ids=SCHEDULERS)
+@pytest.mark.rules(LIKE_TORCH)
 def test_schedulers_drive_the_step(rule, make_scheduler):
     optimizer = rule.build(weights())
     scheduler = make_scheduler(optimizer)
@@ -106,7 +109,9 @@ def test_one_cycle_ends_where_it_does_with_torch(row):
 
 
 def test_hyperparameters_and_shapes_compile_nothing(stored_rule, tmp_path, monkeypatch):
-    optimizer = train(stored_rule.build(weights()), 1)
+    # A factored rule may have a kernel for each number of axes.
+    ranks = range(5) if stored_rule.is_factored else [1]
+    optimizer = train(stored_rule.build(weights([(2,) * rank for rank in ranks])), 1)
     monkeypatch.setenv("FUSESTEP_CACHE_DIR", str(tmp_path))
     shapes = [(), (13,), (16,), (259,), (5, 11), (1, 1023), (2, 3, 5), (3, 2, 5, 7), (70001,)]
     for step, shape in enumerate(shapes, start=1):

@@ -8,13 +8,15 @@ import torch
 from support.checks import assert_identical, checked_step, snapshot
 from support.dynamic8 import BLOCK
 from support.storage import decode_state, formats_of
+from support.table import ELEMENTWISE, REDUCING
 from support.tensors import DTYPES, gradient, weights
 
 DEAD = {"all": slice(None), "one block": slice(BLOCK, 2 * BLOCK), "one element": 300}
+DEAD_IN_MATRICES = {"all": ..., "matrix": 1, "row": (1, 2), "column": (1, ..., 17)}
 
 
 def with_small_eps(row):
-    return row.setting(eps=1e-8) if "eps" in row.settings else row
+    return row.setting(eps=1e-8) if isinstance(row.settings.get("eps"), float) else row
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -34,8 +36,23 @@ def test_zero_gradients_leave_their_weights_in_place(stored_rule, dead, dtype):
         assert (moment[dead] == 0).all()
 
 
+@pytest.mark.rules(REDUCING)
+@pytest.mark.parametrize("dead", DEAD_IN_MATRICES.values(), ids=DEAD_IN_MATRICES)
+def test_zero_gradients_in_a_matrix_leave_their_weights_in_place(rule, dead):
+    row = rule.setting(weight_decay=0)
+    [param] = weights([(2, 5, 19)])
+    start = param.detach().clone()
+    optimizer = row.build([param])
+    for step in range(4):
+        param.grad = gradient(param.shape, step)
+        param.grad[dead] = 0
+        checked_step(optimizer, row)
+    assert_identical(param.detach()[dead], start[dead])
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("bad", [math.nan, math.inf, -math.inf])
+@pytest.mark.rules(ELEMENTWISE)
 def test_a_non_finite_gradient_harms_only_its_own_weight(stored_rule, bad, dtype):
     row, victim = stored_rule.setting(weight_decay=0), 300
     results = []

@@ -14,13 +14,16 @@ from support.checks import (
     snapshot,
     states,
 )
-from support.tensors import gradient, parameters_of, train, weights
+from support.tensors import gradient, parameters_of, set_gradients, train, weights
 
 
 @pytest.fixture
 def optimizer(stored_rule):
     """Has stepped often enough to have cached anything it is going to."""
-    return train(stored_rule.build(weights()), 2)
+    optimizer = train(stored_rule.build(weights()), 2)
+    if stored_rule.is_automagic:
+        set_gradients(parameters_of(optimizer), 2)
+    return optimizer
 
 
 def test_new_weight_data(stored_rule, optimizer):
@@ -48,6 +51,7 @@ def test_model_cast_to_another_type(rule, explicit):
     row = rule.using(state_format="f32") if explicit else rule
     optimizer = train(row.build(model.parameters()), 2)
     for dtype in (torch.bfloat16, torch.float16, torch.float32):
+        set_gradients(model, 2)
         model.to(dtype)
         if explicit or dtype != torch.bfloat16:
             checked_step(optimizer, row)
@@ -153,7 +157,7 @@ def test_a_gradient_of_another_size_is_refused(optimizer):
 
 def test_state_of_another_size_is_refused(optimizer):
     state = optimizer.state[parameters_of(optimizer)[2]]
-    for name in state.keys() - {"step"}:
+    for name in [name for name, tensor in state.items() if tensor.dim()]:
         whole, state[name] = state[name], state[name][:-1]
         with refused(optimizer, ValueError, "parameter 2 of group 0", name):
             optimizer.step()

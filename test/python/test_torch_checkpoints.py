@@ -14,6 +14,7 @@ from support.tensors import exact, parameter, parameters_of, train, weights
         ("AdamW", {}),
         ("SGD", {"momentum": 0.9, "dampening": 0.3}),
         ("SGD", {}),
+        ("Adafactor", {"weight_decay": 0.1}),
     ],
 )
 def test_the_run_continues(name, settings):

@@ -6,7 +6,7 @@ import pytest
 
 from support.checks import checked_training, refused
 from support.storage import formats_of
-from support.table import ADAM, ADEMAMIX
+from support.table import ADAFACTOR, ADAM, ADEMAMIX, AUTOMAGIC4, WITH_MOMENTS
 from support.tensors import train, weights
 
 # The fault is always in the last parameter, after others that could have been loaded.
@@ -43,10 +43,17 @@ def test_a_newer_version(rule):
     assert_refused(rule, checkpoint, "version", "99")
 
 
+@pytest.mark.rules(WITH_MOMENTS)
 @pytest.mark.parametrize("shape", [(9, 32), (31, 9)], ids=["larger", "same size"])
 def test_another_shape(stored_rule, shape):
     checkpoint = checkpoint_of(stored_rule, [*SHAPES[:-1], shape])
     assert_refused(stored_rule, checkpoint, CULPRIT, r"9\D+31", r"{}\D+{}".format(*shape))
+
+
+@pytest.mark.rules([ADAFACTOR, AUTOMAGIC4])
+@pytest.mark.parametrize("shape", [(9, 32), (31, 9), (279,), (1, 9, 31)], ids=str)
+def test_factors_of_another_shape(rule, shape):
+    assert_refused(rule, checkpoint_of(rule, [*SHAPES[:-1], shape]), CULPRIT)
 
 
 def test_another_number_of_parameters(rule):
@@ -58,7 +65,7 @@ def test_another_number_of_groups(rule):
 
 
 def test_a_truncated_tensor(stored_rule):
-    for name in checkpoint_of(stored_rule)["state"][2].keys() - {"step"}:
+    for name in [name for name, t in checkpoint_of(stored_rule)["state"][2].items() if t.dim()]:
         checkpoint = checkpoint_of(stored_rule)
         checkpoint["state"][2][name] = checkpoint["state"][2][name][:-1]
         assert_refused(stored_rule, checkpoint, CULPRIT, name)

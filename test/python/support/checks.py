@@ -1,12 +1,22 @@
 """Comparisons with the references, and bit-for-bit comparisons between optimizers."""
 
 import copy
+import math
 from contextlib import contextmanager
 
 import pytest
 import torch
 
-from support.storage import decode_state, format_of, formats_of, stored
+from support import references
+from support.storage import (
+    decode_state,
+    decode_window,
+    format_of,
+    formats_of,
+    neighbours,
+    pooled_state,
+    stored,
+)
 from support.tensors import exact, parameters_of, set_gradients
 
 # The largest relative error of one f32 rounding.
@@ -20,60 +30,117 @@ UPDATE_ERROR = 16 * ROUNDING
 WEIGHT_ERROR = 3 * ROUNDING
 
 
-def arithmetic_error(before, after):
+def reduction_error(count):
+    """What the reductions over `count` elements add to the relative error of an update.
+
+    Rounding errors of either sign make a sum of n like-signed terms err by under sqrt(n) roundings,
+    in any order (Higham and Mary, "A new approach to probabilistic rounding error analysis"). An
+    update is a product of the roots of at most six sums, and takes twice as many other roundings.
+    """
+    return UPDATE_ERROR + 3 * math.sqrt(count) * ROUNDING
+
+
+def arithmetic_error(before, after, relative=UPDATE_ERROR):
     """The bound on what f32 arithmetic adds to a weight in one step, as a norm."""
-    return UPDATE_ERROR * (after - before).norm() + WEIGHT_ERROR * before.norm()
+    return relative * (after - before).norm() + WEIGHT_ERROR * before.norm()
 
 
-def assert_stores(got, want, fmt, name, allowed):
+def assert_stores(got, want, fmt, name, allowed, stochastic=False):
     """`got` is as near to `want` as `fmt` permits, to within a norm of `allowed`.
 
     Only the error beyond the format's own counts. Either side of a tie therefore passes, and the
-    bound is as tight for an 8-bit format as for f32.
+    bound is as tight for an 8-bit format as for f32. Stochastic rounding may go to either side.
     """
-    unavoidable = (stored(want, fmt, name) - want).abs()
-    excess = ((got - want).abs() - unavoidable).clamp(min=0).norm()
+    if stochastic and fmt != "f32":
+        excess = (got - got.clamp(*neighbours(want, fmt))).norm()
+    else:
+        unavoidable = (stored(want, fmt, name) - want).abs()
+        excess = ((got - want).abs() - unavoidable).clamp(min=0).norm()
     assert excess <= allowed, f"{name} in {fmt}: error {excess:.3g}, allowed {allowed:.3g}"
 
 
-def _predict(optimizer, param, reference, settings):
-    """Work out the next step of `param`, and return a function that checks it was taken."""
+def _decode(optimizer, param):
     state = optimizer.state.get(param, {})
-    weight, moments, count = exact(param), decode_state(state), int(state.get("step", 0)) + 1
-    new_weight, new_moments = reference(weight, exact(param.grad), moments, count, **settings)
+    window = {"signs": decode_window(state, param.shape)} if state.get("pushes") else {}
+    return decode_state(state) | window
+
+
+def _check_member(optimizer, param, row, before, after, relative):
+    (weight, _, moments, count), (new_weight, new_moments) = before, after
+    allowed = arithmetic_error(weight, new_weight, relative)
+    assert_stores(exact(param), new_weight, format_of(param), "weight", allowed, row.is_automagic)
+    state = optimizer.state[param]
+    assert state["step"] == count
+    got = _decode(optimizer, param)
+    assert got.keys() == new_moments.keys()
+    assert_identical(got.get("signs"), new_moments.get("signs"))
+    for name, fmt in formats_of(state).items():
+        want = new_moments[name]
+        assert got[name].shape == want.shape
+        # The old value counts too, because the new gradient may cancel it.
+        size = (want.abs() + abs(moments.get(name, 0.0))).norm()
+        assert_stores(got[name], want, fmt, name, relative * size)
+
+
+def _predict(optimizer, group, row, clipped):
+    """Work out the next step of `group`, and return a function that checks it was taken."""
+    settings, factor, relative = dict(row.settings), 1, UPDATE_ERROR
+    if (limit := settings.pop("max_grad_norm", None)) is not None:
+        factor = references.clip_factor(clipped, limit)
+        # Second moments go with the square of the norm, which is one sum.
+        relative += math.sqrt(sum(g.numel() for g in clipped)) * ROUNDING
+
+    params = _stepping(group)
+    counts = {p: int(optimizer.state.get(p, {}).get("step", 0)) + 1 for p in params}
+    if not row.is_elementwise:
+        params = [param for param in params if param.numel()]
+        relative += reduction_error(max((param.numel() for param in params), default=0))
+    members = [(exact(p), factor * exact(p.grad), _decode(optimizer, p), counts[p]) for p in params]
+    pooled = pooled_state(group)
+    results, new_pooled = references.step_group(row.reference, members, pooled, **settings)
 
     def check():
-        allowed = arithmetic_error(weight, new_weight)
-        assert_stores(exact(param), new_weight, format_of(param), "weight", allowed)
-        state = optimizer.state[param]
-        assert state["step"] == count
-        got, formats = decode_state(state), formats_of(state)
-        assert got.keys() == new_moments.keys()
-        for name, want in new_moments.items():
-            assert got[name].shape == param.shape
-            # The old value counts too, because the new gradient may cancel it.
-            size = (want.abs() + abs(moments.get(name, 0.0))).norm()
-            assert_stores(got[name], want, formats[name], name, UPDATE_ERROR * size)
+        assert [optimizer.state[param]["step"] for param in counts] == list(counts.values())
+        for param, before, after in zip(params, members, results, strict=True):
+            _check_member(optimizer, param, row, before, after, relative)
+        if row.is_automagic and (members or pooled):
+            assert_pools(group, new_pooled, relative)
 
     return check
+
+
+def assert_pools(group, want, relative):
+    """Both values are exponentials, so the error in the exponent is their relative error."""
+    got = pooled_state(group)
+    assert got.keys() == want.keys()
+    # A ratio of two sums, at most 1 in size.
+    assert got["rate"] == pytest.approx(want["rate"], rel=2 * relative, abs=0)
+    if "reference" in want:
+        exponent = 1 + abs(math.log(want["reference"]))
+        assert got["reference"] == pytest.approx(want["reference"], rel=exponent * relative, abs=0)
+
+
+def _stepping(group):
+    return [param for param in dict.fromkeys(group["params"]) if param.grad is not None]
 
 
 def checked_step(optimizer, *rows, **step_keywords):
     """Step once, and compare weights and state with the reference's step from the same point.
 
-    Takes one row for all groups, or one for each.
+    Takes one row for all groups, or one for each. Gradients that a rule releases are put back.
     """
     groups = optimizer.param_groups
-    checks = [
-        _predict(optimizer, param, row.reference, row.settings)
-        for group, row in zip(groups, rows * len(groups) if len(rows) == 1 else rows, strict=True)
-        for param in group["params"]
-        if param.grad is not None
-    ]
-    assert checks, "no parameter has a gradient"
+    pairs = list(zip(groups, rows * len(groups) if len(rows) == 1 else rows, strict=True))
+    held = [(param, param.grad, row) for group, row in pairs for param in _stepping(group)]
+    assert held, "no parameter has a gradient"
+    clipped = [exact(g) for _, g, row in held if row.settings.get("max_grad_norm") is not None]
+    checks = [_predict(optimizer, group, row, clipped) for group, row in pairs]
     optimizer.step(**step_keywords)
     for check in checks:
         check()
+    for param, grad, row in held:
+        assert param.grad is (None if row.is_automagic else grad)
+        param.grad = grad
 
 
 def checked_training(optimizer, *rows, steps=2, start=0):
@@ -82,17 +149,39 @@ def checked_training(optimizer, *rows, steps=2, start=0):
         checked_step(optimizer, *rows)
 
 
+def assert_trains_like(optimizer, make_peer, steps):
+    """A whole run agrees with that of another library's optimizer on f64 copies of the weights."""
+    params = parameters_of(optimizer)
+    copies = [torch.nn.Parameter(exact(param)) for param in params]
+    peer, allowed = make_peer(copies), [0.0] * len(params)
+    relative = UPDATE_ERROR + reduction_error(sum(param.numel() for param in params))
+    for step in range(steps):
+        set_gradients(params, step)
+        for param, twin in zip(params, copies, strict=True):
+            twin.grad = exact(param.grad)
+        starts = [exact(twin) for twin in copies]
+        optimizer.step()
+        peer.step()
+        for index, (param, twin) in enumerate(zip(params, copies, strict=True)):
+            allowed[index] += arithmetic_error(starts[index], exact(twin), relative)
+            assert (exact(param) - exact(twin)).norm() <= allowed[index], f"step {step}, #{index}"
+    return peer
+
+
 def states(optimizer):
     """A copy of every parameter's state."""
     return [copy.deepcopy(dict(optimizer.state.get(p, {}))) for p in parameters_of(optimizer)]
 
 
 def snapshot(optimizer):
-    """A copy of every weight and its state."""
-    return [
-        {"weight": param.detach().clone(), **state}
-        for param, state in zip(parameters_of(optimizer), states(optimizer), strict=True)
+    """A copy of every weight with its state, and with that of its group."""
+    pooled = [
+        {name: torch.tensor(value, dtype=torch.float64) for name, value in pooled_state(g).items()}
+        for g in optimizer.param_groups
+        for _ in g["params"]
     ]
+    entries = zip(parameters_of(optimizer), states(optimizer), pooled, strict=True)
+    return [{"weight": param.detach().clone(), **own, **shared} for param, own, shared in entries]
 
 
 def assert_identical(got, want):

@@ -1,5 +1,7 @@
 """What each format does to a value, and how to read state back from an optimizer."""
 
+from math import inf
+
 import torch
 
 from support import dynamic8
@@ -9,7 +11,8 @@ FORMATS = [*DTYPES, "dynamic8"]
 MIN_8BIT_SIZE = 4096
 
 _FORMAT_OF_DTYPE = {dtype: name for name, dtype in DTYPES.items()} | {torch.uint8: "dynamic8"}
-_UNSIGNED_STATES = {"exp_avg_sq", "max_exp_avg_sq"}
+_UNSIGNED_STATES = {"exp_avg_sq", "max_exp_avg_sq", "variance"}
+_NOT_MOMENTS = ("step", "signs_", "pushes", "window_length", "master_")
 
 
 def is_signed(name):
@@ -25,7 +28,7 @@ def formats_of(state):
     return {
         name: format_of(tensor)
         for name, tensor in state.items()
-        if name != "step" and not name.endswith("_absmax")
+        if not name.startswith(_NOT_MOMENTS) and not name.endswith("_absmax")
     }
 
 
@@ -37,6 +40,32 @@ def decode_state(state):
         else exact(state[name])
         for name, fmt in formats_of(state).items()
     }
+
+
+def decode_window(state, shape):
+    """The sign bits that have been pushed and are still in the window, oldest first."""
+    length, count = int(state["window_length"]), shape.numel()
+    shifts = torch.arange(8, dtype=torch.uint8)
+    # The newest bit is the lowest of the first byte. Bits short of a whole byte have a plane each,
+    # with eight elements to a byte.
+    planes = [state[f"signs_{k}"].cpu().flatten() >> s for k in range(length // 8) for s in shifts]
+    for k in range(length % 8):
+        planes.append((state[f"signs_bit{k}"].cpu()[:, None] >> shifts).flatten()[:count])
+    newest_first = torch.stack(planes[: int(state["pushes"])]) & 1
+    return newest_first.flip(0).bool().reshape(-1, *shape)
+
+
+def pooled_state(group):
+    """The state that a parameter group has of its own, less any that has not been set."""
+    return {name: float(group[name]) for name in ("rate", "reference") if group.get(name)}
+
+
+def neighbours(values, fmt):
+    """The values of a float format at or below, and at or above, each of f64 `values`."""
+    nearest = values.to(DTYPES[fmt])
+    below, above = (nearest.nextafter(torch.full_like(nearest, end)) for end in (-inf, inf))
+    nearest = nearest.double()
+    return nearest.where(nearest <= values, below), nearest.where(nearest >= values, above)
 
 
 def stored(values, fmt, name=None):

@@ -30,6 +30,20 @@ class Row:
     def torch_class(self):
         return getattr(torch.optim, self.class_name, None)
 
+    @property
+    def is_elementwise(self):
+        return self.reference not in (references.lamb, *references.FACTORED)
+
+    @property
+    def is_factored(self):
+        """Whether a matrix has no moment for each element, and so none for a format to narrow."""
+        return self.reference in references.FACTORED
+
+    @property
+    def is_automagic(self):
+        """Whether it has state for a group, releases gradients and rounds weights at random."""
+        return self.reference in references.POOLING
+
     def setting(self, **settings):
         return replace(self, settings=self.settings | settings, label="+".join(settings))
 
@@ -69,11 +83,29 @@ ADEMAMIX = Row(
 )
 SCHEDULED_ADEMAMIX = ADEMAMIX.setting(t_alpha=4, t_beta3=5)
 
-# One row for each rule, for the tests of behaviour that all rules share.
-RULES = [ADAM.setting(amsgrad=True), ADAMW, CPU_ADAM, SGD, SCHEDULED_ADEMAMIX]
+LAMB = Row("Lamb", references.lamb, _ADAM | {"max_grad_norm": 3.14159})
+ADAFACTOR = Row(
+    "Adafactor", references.adafactor, _BASE | {"beta2_decay": -0.712347, "eps": (1e-7, 1e-3)}
+)
+# The shortest window, so that the votes begin within the few steps that most tests take.
+_AUTOMAGIC = _BASE | {"beta2": 0.931579, "clip_threshold": 1.41421, "polarity_history": 2}
+AUTOMAGIC3 = Row("Automagic3", references.automagic3, _AUTOMAGIC, {"fused": False})
+AUTOMAGIC4 = Row("Automagic4", references.automagic4, _AUTOMAGIC, {"fused": False})
 
+# One row for each rule, for the tests of behaviour that rules share.
+ELEMENTWISE = [ADAM.setting(amsgrad=True), ADAMW, CPU_ADAM, SGD, SCHEDULED_ADEMAMIX]
+REDUCING = [LAMB, ADAFACTOR, AUTOMAGIC3, AUTOMAGIC4]
+RULES = [*ELEMENTWISE, *REDUCING]
+
+# Automagic adapts its own rate, keeps its settings on loading, and releases gradients.
+LIKE_TORCH = [row for row in RULES if not row.is_automagic]
+
+# Those whose state is a moment for each element, in any format.
+WITH_MOMENTS = [row for row in RULES if not row.is_factored]
+
+# The elementwise rules' classes and options. Each other rule has a file of tests to itself.
 ROWS = [
-    *RULES,
+    *ELEMENTWISE,
     ADAM,
     ADAM.setting(maximize=True),
     ADAM.setting(decoupled_weight_decay=True),
@@ -112,5 +144,5 @@ ROWS = [
     ADEMAMIX.named("PagedAdEMAMix", None).fixing("dynamic8", optim_bits=8),
 ]
 
-# One row for each class.
+# One row for each class among them.
 CLASSES = list({row.class_name: row for row in reversed(ROWS)}.values())
