@@ -39,7 +39,7 @@ std::vector<const Tensor *> listPaged(const Batch &batch,
                  std::ranges::count(phase.stores, i) > 0;
         }))
       continue;
-    for (const auto &[job, parts] : batch.members)
+    for (const auto &[job, room] : batch.members)
       if (job->tensors[i] && job->prefetches(*job->tensors[i]))
         paged.push_back(job->tensors[i]);
   }
@@ -69,7 +69,7 @@ Table::Place Agenda::addLayouts(const Job &job) {
   return list;
 }
 
-void Agenda::linkBuffer(Place at, const Job &job, size_t index) {
+void Agenda::linkBuffer(Place at, const Job &job, size_t index, Place &room) {
   const Plan::Buffer &buffer = job.plan->buffers[index];
   switch (buffer.role) {
   case Plan::Role::Step:
@@ -78,19 +78,16 @@ void Agenda::linkBuffer(Place at, const Job &job, size_t index) {
     return table.link(at, addHypers(*job.settings));
   case Plan::Role::Facts:
     return table.link(at, table.append(job.facts));
-  case Plan::Role::Scalars:
-  case Plan::Role::Scratch:
-  case Plan::Role::Total:
-    return table.link(
-        at, table.reserveScratch(job.count(buffer.extent) * buffer.slots *
-                                 getSize(buffer.dtype)));
   default:
     if (const Tensor *tensor = job.tensors[index])
       table.set(at, tensor->data);
+    else if (const size_t bytes = countOwnBytes(job, buffer))
+      table.link(at, buffer.lasting ? table.reserveScratch(bytes)
+                                    : room.take(bytes));
   }
 }
 
-Table::Place Agenda::addJobs(const Batch &batch, Place parts) {
+Table::Place Agenda::addJobs(const Batch &batch, Place room) {
   const size_t buffers = batch.plan->buffers.size();
   const Place first = table.getEnd();
   for (const auto &[job, offset] : batch.members) {
@@ -100,14 +97,15 @@ Table::Place Agenda::addJobs(const Batch &batch, Place parts) {
     table.reserve(buffers);
   }
 
-  Place at = first;
+  Place next = first;
   for (const auto &[job, offset] : batch.members) {
+    const Place record = next.take(sizeof(table::Job));
+    Place free = room + offset;
+    for (size_t i = 0; i < buffers; ++i)
+      linkBuffer(next.take(sizeof(table::Address)), *job, i, free);
+    table.link(record + offsetof(table::Job, parts), free);
     if (batch.strided)
-      table.link(at + offsetof(table::Job, layouts), addLayouts(*job));
-    table.link(at + offsetof(table::Job, parts), parts + offset);
-    at = at + sizeof(table::Job);
-    for (size_t i = 0; i < buffers; ++i, at = at + sizeof(table::Address))
-      linkBuffer(at, *job, i);
+      table.link(record + offsetof(table::Job, layouts), addLayouts(*job));
   }
   return first;
 }
@@ -124,7 +122,7 @@ void Agenda::addPass(const Batch &batch, Place jobs, const Plan::Phase &loop,
                      Pass pass) {
   int64_t blocks = 0;
   firstBlocks.clear();
-  for (const auto &[job, parts] : batch.members) {
+  for (const auto &[job, room] : batch.members) {
     firstBlocks.push_back(blocks);
     blocks += countBlocks(*job, loop, pass);
   }
@@ -163,10 +161,10 @@ void Agenda::addPoolings(const Work &work, size_t segment) {
   const Place first = table.getEnd();
   for (const Pooling &pooling : poolings)
     table.append(describePooling(pooling));
-  Place at = first;
+  Place next = first;
   for (const Pooling &pooling : poolings) {
-    table.link(at + offsetof(table::Pooling, slots), table.getEnd());
-    at = at + sizeof(table::Pooling);
+    const Place record = next.take(sizeof(table::Pooling));
+    table.link(record + offsetof(table::Pooling, slots), table.getEnd());
     for (const double *share : pooling.shares)
       table.append(toAddress(share));
     for (const double *result : pooling.results)
@@ -185,16 +183,16 @@ void Agenda::build(const Work &work) {
   const std::vector<Batch> batches = formBatches(work.jobs);
   size_t segments =
       work.poolings.empty() ? 0 : work.poolings.back().segment + 1;
-  size_t partsBytes = 0;
+  size_t roomBytes = 0;
   for (const Batch &batch : batches) {
     segments = std::max(segments, batch.plan->segments.size());
-    partsBytes = std::max(partsBytes, batch.partsBytes);
+    roomBytes = std::max(roomBytes, batch.roomBytes);
   }
-  const Place parts = table.reserveScratch(partsBytes);
+  const Place room = table.reserveScratch(roomBytes);
   std::vector<Place> jobs;
   jobs.reserve(batches.size());
   for (const Batch &batch : batches)
-    jobs.push_back(addJobs(batch, parts));
+    jobs.push_back(addJobs(batch, room));
 
   for (size_t segment = 0; segment < segments; ++segment) {
     for (size_t i = 0; i < batches.size(); ++i)
@@ -203,7 +201,7 @@ void Agenda::build(const Work &work) {
     addPoolings(work, segment);
   }
   for (const Batch &batch : formBatches(work.closings))
-    addPhases(batch, addJobs(batch, parts), {batch.plan->closing, 1});
+    addPhases(batch, addJobs(batch, room), {batch.plan->closing, 1});
 }
 
 } // namespace fusestep::runtime::cuda

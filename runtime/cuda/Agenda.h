@@ -41,8 +41,8 @@ private:
 
   Place addHypers(const Group &settings);
   Place addLayouts(const Job &job);
-  void linkBuffer(Place at, const Job &job, size_t index);
-  Place addJobs(const Batch &batch, Place parts);
+  void linkBuffer(Place at, const Job &job, size_t index, Place &room);
+  Place addJobs(const Batch &batch, Place room);
 
   void addLaunch(const Kernel &kernel, int64_t blocks, Place items,
                  size_t count);

@@ -9,9 +9,9 @@ namespace {
 
 /// Paged state comes in and is used a part at a time, as it may not all fit.
 constexpr int64_t maxPagedBytes = int64_t{256} << 20;
-/// Keeps scratch from growing with the model. It takes over a billion elements
-/// of large matrices to fill this, beside which a launch costs nothing.
-constexpr size_t maxPartsBytes = size_t{64} << 20;
+/// Keeps scratch from growing with the model. Beside the work that it takes to
+/// fill this, another round of launches costs little.
+constexpr size_t maxRoomBytes = size_t{128} << 20;
 
 table::Unit getUnit(const Plan::Buffer &total) {
   if (total.extent == Plan::Extent::Tensor)
@@ -40,17 +40,20 @@ table::Parts getParts(const Job &job, const Plan::Phase &loop, size_t total) {
       .getParts(getUnit(job.plan->buffers[total]));
 }
 
-size_t countPartsBytes(const Job &job) {
+size_t countRoomBytes(const Job &job) {
   if (job.elements == 0)
     return 0;
-  size_t most = 0;
+  size_t parts = 0;
   for (const Plan::Phase &phase : job.plan->phases) {
     size_t bytes = 0;
     for (const size_t total : phase.totals)
       bytes += getParts(job, phase, total).countBytes();
-    most = std::max(most, bytes);
+    parts = std::max(parts, bytes);
   }
-  return most;
+  size_t passing = 0;
+  for (const Plan::Buffer &buffer : job.plan->buffers)
+    passing += buffer.lasting ? 0 : countOwnBytes(job, buffer);
+  return passing + parts;
 }
 
 int64_t countPagedBytes(const Job &job) {
@@ -70,6 +73,15 @@ bool needsStrides(const Job &job) {
 
 } // namespace
 
+size_t countOwnBytes(const Job &job, const Plan::Buffer &buffer) {
+  using enum Plan::Role;
+  if (buffer.role != Scalars && buffer.role != Scratch && buffer.role != Total)
+    return 0;
+  // A tensor without elements may have any number of rows, but visits none.
+  const int64_t units = job.elements > 0 ? job.count(buffer.extent) : 1;
+  return table::pad(units * buffer.slots * getSize(buffer.dtype));
+}
+
 /// Batches within a wave may run in any order; waves keep theirs.
 std::vector<Batch> formBatches(std::span<const Job> jobs) {
   std::vector<Batch> batches;
@@ -86,13 +98,13 @@ std::vector<Batch> formBatches(std::span<const Job> jobs) {
     const auto found = std::find_if(
         batches.begin() + wave, batches.end(), [&](const Batch &batch) {
           return batch.plan == job.plan && batch.strided == strided &&
-                 batch.partsBytes < maxPartsBytes;
+                 batch.roomBytes < maxRoomBytes;
         });
     Batch &batch = found == batches.end()
                        ? batches.emplace_back(Batch{job.plan, strided, {}, 0})
                        : *found;
-    batch.members.push_back({&job, batch.partsBytes});
-    batch.partsBytes += countPartsBytes(job);
+    batch.members.push_back({&job, batch.roomBytes});
+    batch.roomBytes += countRoomBytes(job);
   }
   return batches;
 }

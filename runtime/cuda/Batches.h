@@ -11,16 +11,21 @@ namespace fusestep::runtime::cuda {
 struct Batch {
   struct Member {
     const Job *job;
-    /// Where its room for the parts of totals begins, within the batch's.
-    size_t parts;
+    /// Where its room begins, within the batch's. That holds its buffers that
+    /// last for one segment, and then the parts of its totals.
+    size_t room;
   };
 
   const Plan *plan;
   bool strided;
   std::vector<Member> members;
-  /// Batches run in turn, so all can use the same room.
-  size_t partsBytes;
+  /// Batches go through a segment in turn, so all can use the same room.
+  size_t roomBytes;
 };
+
+/// The size, padded for alignment, of a buffer that is in the back end's own
+/// memory; zero for any other.
+size_t countOwnBytes(const Job &job, const Plan::Buffer &buffer);
 
 /// In the order in which they must run.
 std::vector<Batch> formBatches(std::span<const Job> jobs);

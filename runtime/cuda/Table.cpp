@@ -19,16 +19,16 @@ Table::Place Table::reserve(size_t addresses) {
 
 Table::Place Table::reserveScratch(size_t bytes) {
   const Place place = {scratchBytes, true};
-  scratchBytes += table::divideUp(bytes, table::alignment) * table::alignment;
+  scratchBytes += table::pad(bytes);
   return place;
 }
 
 void Table::set(Place at, const void *pointer) {
-  words[at.offset / sizeof words[0]] = toAddress(pointer);
+  words[at.offset / wordBytes] = toAddress(pointer);
 }
 
 void Table::link(Place at, Place to) {
-  const size_t word = at.offset / sizeof words[0];
+  const size_t word = at.offset / wordBytes;
   words[word] = static_cast<table::i64>(to.offset);
   (to.inScratch ? scratchLinks : links).push_back(word);
 }

@@ -9,6 +9,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 namespace fusestep::runtime::cuda {
@@ -23,6 +24,8 @@ public:
   /// An offset in bytes into the table or its scratch.
   struct Place {
     Place operator+(size_t bytes) const { return {offset + bytes, inScratch}; }
+    /// Returns this place, and moves past it.
+    Place take(size_t bytes) { return std::exchange(*this, *this + bytes); }
 
     size_t offset;
     bool inScratch;
@@ -31,13 +34,11 @@ public:
   void clear();
 
   [[nodiscard]] Place getEnd() const { return {countBytes(), false}; }
-  [[nodiscard]] size_t countBytes() const {
-    return words.size() * sizeof(table::i64);
-  }
+  [[nodiscard]] size_t countBytes() const { return words.size() * wordBytes; }
   [[nodiscard]] size_t countScratchBytes() const { return scratchBytes; }
 
   template <typename Record> Place append(const Record &record) {
-    using Words = std::array<table::i64, sizeof record / sizeof words[0]>;
+    using Words = std::array<table::i64, sizeof(Record) / wordBytes>;
     const Place place = getEnd();
     for (const table::i64 word : std::bit_cast<Words>(record))
       words.push_back(word);
@@ -54,6 +55,8 @@ public:
   void write(void *to, const void *base, const void *scratch) const;
 
 private:
+  static constexpr size_t wordBytes = sizeof(table::i64);
+
   std::vector<table::i64> words;
   /// The words that hold an offset into the table, and into the scratch.
   std::vector<size_t> links, scratchLinks;

@@ -198,18 +198,18 @@ TEST_F(Capture, ReplaysReductionsAfterTheirScratchIsOutgrown) {
   EXPECT_TRUE(sameBits(replayed.getBytes(), plain.getBytes()));
 }
 
-TEST_F(Capture, ShowsThatScratchDoesNotGrowWithTheModel) {
-  // Since the graph is never replayed, 2^35 elements need only addresses.
-  constexpr int64_t tensors = 128, side = 16384, bytes = side * side * 4;
+/// What a step allocates. Its graph is never replayed, so the tensors need
+/// nothing but addresses.
+long long countScratch(int64_t tensors, const Shape &shape) {
   const Rule rule = loadSpec(R"(optim.rule @r(%p: param, %g: grad) {
     optim.update %p = %p - sum(%g over row) * sum(%g over column)
   })");
   const Stream stream;
+  const int64_t bytes = countElements(shape) * sizeof(float);
   const Reservation space((tensors + 1) * bytes);
   standin_adopt(space.base, (tensors + 1) * bytes, 0);
   const auto view = [&](int64_t index) {
-    return Tensor(space.base + index * bytes, FUSESTEP_F32, {side, side})
-        .onGpu(0);
+    return Tensor(space.base + index * bytes, FUSESTEP_F32, shape).onGpu(0);
   };
   const GpuMemory counts(Bytes(tensors * sizeof(int64_t), '\0'));
   Optimizer optimizer(rule);
@@ -226,8 +226,16 @@ TEST_F(Capture, ShowsThatScratchDoesNotGrowWithTheModel) {
   const long long allocated = countDuring("allocated_bytes", [&] {
     const Graph graph(stream, [&] { optimizer.step(); });
   });
-  EXPECT_GT(allocated, 0);
-  EXPECT_LT(allocated, 100 << 20);
+  standin_disown_all();
+  return allocated;
+}
+
+TEST_F(Capture, ShowsThatScratchDoesNotGrowWithTheModel) {
+  for (const Shape &shape : {Shape{16384, 16384}, {1024, 1024, 3, 3}}) {
+    const long long allocated = countScratch(128, shape);
+    EXPECT_GT(allocated, 0);
+    EXPECT_LT(allocated, 160 << 20);
+  }
 }
 
 TEST_F(Capture, IsRefusedIfAParameterIsOnTheHost) {

@@ -139,6 +139,22 @@ TEST_F(Totals, ShareASweepWithBlocksAndBits) {
   EXPECT_TRUE(twins.agree());
 }
 
+TEST_F(Totals, LastAcrossAPoolWhileOtherBatchesRun) {
+  const Rule rule = loadSpec(R"(optim.rule @r(%p: param, %g: grad) {
+    %lr = optim.hyper "lr" = 1 in [0, inf)
+    %row = optim.let max(%g over row)
+    optim.update %p = %row / max(max(%row * min(%g over column) over tensor) over group)
+  })");
+  // A misaligned gradient puts its tensor in a batch of its own.
+  Twins twins(rule, {}, {{5, 9}, {6, 7}});
+  constexpr Layout misaligned{1, 7, 1};
+  const GpuMemory grad(misaligned.scatter(twins.cpu.grads[1]));
+  twins.optimizer.bind(1, "grad", misaligned.view(grad, twins.cpu.grads[1]));
+  twins.cpu.optimizer.step();
+  twins.optimizer.step();
+  EXPECT_TRUE(twins.agree());
+}
+
 TEST_F(Totals, OfOverlappingWeightsTakeTurns) {
   const Rule rule = loadSpec(R"(optim.rule @r(%p: param, %g: grad) {
     optim.update %p = %g + sum(%p over tensor)

@@ -91,6 +91,9 @@ FUSESTEP_SHARED int getItemsPerThread(i64 formatBlock) {
 
 FUSESTEP_SHARED i64 divideUp(i64 a, i64 b) { return (a + b - 1) / b; }
 FUSESTEP_SHARED i64 shiftUp(i64 a, int bits) { return ((a - 1) >> bits) + 1; }
+FUSESTEP_SHARED i64 pad(i64 bytes) {
+  return divideUp(bytes, alignment) * alignment;
+}
 
 /// The bits that it takes to number `count` things, but at most `limit`.
 FUSESTEP_SHARED int countBits(i64 count, int limit) {
@@ -107,8 +110,7 @@ enum class Unit : char { Tensor, Row, Column };
 /// there is only one, it is the total's own buffer and needs no fold.
 struct Parts {
   [[nodiscard]] FUSESTEP_SHARED i64 countBytes() const {
-    return count > 1 ? divideUp(count * units * size, alignment) * alignment
-                     : 0;
+    return count > 1 ? pad(count * units * size) : 0;
   }
   /// In the fold, two to this power threads share a unit.
   [[nodiscard]] FUSESTEP_SHARED int getTeamBits() const {
