@@ -20,6 +20,7 @@ VARIANTS = [
     ("ademamix", "f32", "dynamic8"),
     ("sgd", "f32", "f32"),
 ]
+REDUCING = [("adamw", "--clip"), ("lamb",), ("adafactor",), ("automagic4",)]
 
 
 def output_of(*command: str | Path) -> str:
@@ -57,13 +58,33 @@ def measure(rule: str, dtype: str, fmt: str, arch: str, cubin: Path) -> str:
     return f"{registers}, {(wide[-1] - wide[0] + 1) / elements:.0f}"
 
 
+def list_registers(arguments: tuple[str, ...], arch: str) -> str:
+    """The registers of each sweep in turn."""
+    flags = ["--target=cuda", f"--arch={arch}", "--emit=resources"]
+    report = output_of(TOOL, "compile", *arguments, *flags)
+    sweeps = re.findall(r"_sweep(\d+)(?:_tiled)?' for.*?Used (\d+) registers", report, re.DOTALL)
+    return ", ".join(used for _, used in sorted(sweeps, key=lambda sweep: int(sweep[0])))
+
+
+def print_row(*cells: str) -> None:
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def print_heading(*labels: str) -> None:
+    print_row(*labels, *ARCHS)
+    print_row(*["---"] * len(labels), *["---:"] * len(ARCHS))
+
+
 def main() -> None:
-    print("| Rule | Weights | State | " + " | ".join(ARCHS) + " |")
-    print("| --- | --- | --- |" + " ---: |" * len(ARCHS))
+    print_heading("Rule", "Weights", "State")
     with tempfile.TemporaryDirectory() as folder:
+        cubin = Path(folder) / "kernel.cubin"
         for variant in VARIANTS:
-            cells = [measure(*variant, arch, Path(folder) / "kernel.cubin") for arch in ARCHS]
-            print("| " + " | ".join([*variant, *cells]) + " |", flush=True)
+            print_row(*variant, *(measure(*variant, arch, cubin) for arch in ARCHS))
+    print()
+    print_heading("Rule")
+    for arguments in REDUCING:
+        print_row(" ".join(arguments), *(list_registers(arguments, arch) for arch in ARCHS))
 
 
 if __name__ == "__main__":

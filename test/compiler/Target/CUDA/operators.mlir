@@ -10,7 +10,8 @@ optim.func @all(%x, %y) {
   %whole = optim.let min(%i * 3, -%i) + max(%i - 1, bits(%y)) + (%i < 4) + (not (%i >= 9)) + exponent(%x)
   %real = optim.let abs(%x) * sqrt(%y) / exp(%x) - log(%y) + tanh(%x) + floor(%y) + round(%x) + sign(%y)
   %more = optim.let pow(%x, %y) + pow(%x, -0.5) + copysign(%x, %y) + ldexp(%x, %i) + clamp(%x, -inf, 1)
-  optim.yield %truths + %whole + %real + %more + lookup(%i, 1, 2, 3, 4) + select(%i, %x, %y)
+  %bits = optim.let frombits(bitand(%i, 255) + shr(%i, 3)) + asin(%x)
+  optim.yield %truths + %bits + %whole + %real + %more + lookup(%i, 1, 2, 3, 4) + select(%i, %x, %y)
 }
 optim.rule @"9 lives"(%p: param, %g: grad, %t: step) {
   %h = optim.hyper "h" = 1 in [0, inf)
