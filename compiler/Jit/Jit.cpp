@@ -16,40 +16,38 @@ using namespace llvm;
 namespace fusestep {
 namespace {
 
-/// All of a target that shapes code, for the cache's key.
-Expected<std::string> identifyTarget(const Variant &variant) {
-  if (variant.forGpu)
-    return cuda::runNvrtc("", variant.arch, FUSESTEP_NVRTC_IDENTITY);
-  Expected<cpu::Machine> machine = cpu::Machine::create(variant.arch);
-  if (!machine)
-    return machine.takeError();
-  return machine->getIdentity();
-}
-
-Expected<std::string> emitCode(Compilation &compilation,
-                               const Variant &variant) {
-  if (variant.forGpu) {
-    Expected<std::string> source = compilation.emitCuda();
-    return source
-               ? cuda::runNvrtc(*source, variant.arch, FUSESTEP_NVRTC_LOADABLE)
-               : std::move(source);
+/// A CPU or a GPU, as a variant names it.
+class Target {
+public:
+  static Expected<Target> create(const Variant &variant) {
+    Target target;
+    target.arch = variant.arch;
+    if (Error error =
+            variant.forGpu
+                ? cuda::runNvrtc("", variant.arch, FUSESTEP_NVRTC_IDENTITY)
+                      .moveInto(target.identity)
+                : cpu::Machine::create(variant.arch).moveInto(target.machine))
+      return error;
+    target.identity +=
+        target.machine ? target.machine->getIdentity() : target.arch;
+    return target;
   }
-  Expected<cpu::Machine> machine = cpu::Machine::create(variant.arch);
-  if (!machine)
-    return machine.takeError();
-  return compilation.emit(*machine, cpu::Output::Object);
-}
 
-Expected<Artifact> compile(const Spec &spec, const Variant &variant) {
-  Expected<Compilation> compilation = Compilation::plan(spec, variant);
-  if (!compilation)
-    return compilation.takeError();
-  std::string plan = serializePlan(compilation->getPlan());
-  Expected<std::string> code = emitCode(*compilation, variant);
-  if (!code)
-    return code.takeError();
-  return Artifact{std::move(plan), std::move(*code)};
-}
+  Expected<std::string> emit(Compilation &compilation) {
+    if (machine)
+      return compilation.emit(*machine, cpu::Output::Object);
+    Expected<std::string> source = compilation.emitCuda();
+    return source ? cuda::runNvrtc(*source, arch, FUSESTEP_NVRTC_LOADABLE)
+                  : std::move(source);
+  }
+
+  /// All of it that shapes code, for the cache's keys.
+  std::string identity;
+
+private:
+  std::string arch;
+  std::optional<cpu::Machine> machine;
+};
 
 class Jit {
 public:
@@ -59,27 +57,32 @@ public:
     Expected<Variant> variant = Variant::parse(settings);
     if (!variant)
       return variant.takeError();
-    Expected<std::string> target = identifyTarget(*variant);
+    Expected<Target> target = Target::create(*variant);
     if (!target)
       return target.takeError();
     std::string text;
     raw_string_ostream(text) << spec.getModule();
-    const std::string key = makeCacheKey({text, join(settings, "\n"), *target});
+    const std::string key =
+        makeCacheKey({text, join(settings, "\n"), target->identity});
 
-    if (!programs.contains(key)) {
+    if (!variants.contains(key)) {
       std::optional<Artifact> artifact = readCache(key);
       if (!artifact) {
-        if (Error error = compile(spec, *variant).moveInto(artifact))
+        if (Error error = compile(spec, *variant, *target).moveInto(artifact))
           return error;
         writeCache(key, *artifact);
       }
+      const std::string content =
+          makeCacheKey({artifact->plan, artifact->object});
       if (variant->forGpu)
-        programs[key] = {
-            std::move(artifact->plan), {}, std::move(artifact->object)};
-      else if (Error error = link(key, std::move(*artifact)))
-        return error;
+        programs.try_emplace(content,
+                             Program{artifact->plan, {}, artifact->object});
+      else if (!programs.contains(content))
+        if (Error error = link(content, std::move(*artifact)))
+          return error;
+      variants[key] = &programs.at(content);
     }
-    const Program &program = programs.at(key);
+    const Program &program = *variants.at(key);
     return fusestep_program{program.plan.c_str(), program.kernels.data(),
                             program.kernels.size(),
                             variant->forGpu ? program.image.c_str() : nullptr};
@@ -91,6 +94,23 @@ private:
     std::vector<fusestep_kernel> kernels;
     std::string image;
   };
+
+  /// Variants often come to one plan, as for two numbers of axes that the rule
+  /// treats alike. They then share a program.
+  Expected<Artifact> compile(const Spec &spec, const Variant &variant,
+                             Target &target) {
+    Expected<Compilation> compilation = Compilation::plan(spec, variant);
+    if (!compilation)
+      return compilation.takeError();
+    Artifact &artifact =
+        compiled[makeCacheKey({compilation->print(), target.identity})];
+    if (artifact.object.empty()) {
+      artifact.plan = serializePlan(compilation->getPlan());
+      if (Error error = target.emit(*compilation).moveInto(artifact.object))
+        return error;
+    }
+    return artifact;
+  }
 
   Error start() {
     if (Error error = orc::LLJITBuilder()
@@ -138,7 +158,11 @@ private:
   std::mutex mutex;
   std::unique_ptr<orc::LLJIT> engine;
   unsigned libraries = 0;
+  // By a digest of the plan's IR, of the artifact, and of the spec and
+  // settings.
+  StringMap<Artifact> compiled;
   StringMap<Program> programs;
+  StringMap<const Program *> variants;
 };
 
 } // namespace

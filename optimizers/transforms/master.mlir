@@ -53,5 +53,6 @@ optim.func @fusestep.join.f16(%p, %low) {
   %rest = optim.let @fusestep.signed(%low)
   // Just below a power of two, the steps are half as long.
   %e = optim.let @fusestep.last_bit.f16(select(%rest < 0, 0.9999 * %p, %p))
-  optim.yield copysign(abs(%p) + %rest * ldexp(1, %e - 8), %p)
+  // Zero has nothing below it.
+  optim.yield copysign(max(abs(%p) + %rest * ldexp(1, %e - 8), 0), %p)
 }

@@ -67,6 +67,8 @@ struct Job {
   int64_t step = 1;
   /// All tensors can be walked in the order of their memory.
   bool flat = true;
+  /// They can in a phase with no totals, whose order of addition would change.
+  bool dense = true;
   /// The weight shares memory with another, so they must take turns.
   bool exclusive = false;
   /// Unless null, the host can reach its tensors only during a visit.

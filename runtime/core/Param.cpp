@@ -177,15 +177,21 @@ void Param::findTensors(Commons &commons) {
   // Where the order of elements does not matter, any shared one will do.
   const bool anyOrder = !plan->ordered && weight->isDense();
   std::vector<const Tensor *> found;
-  flat = true;
+  bool contiguous = true;
+  bool sums = false;
+  dense = true;
   for (const Plan::Buffer &buffer : plan->buffers) {
+    sums |= buffer.role == Plan::Role::Total;
     const Tensor *tensor = found.emplace_back(findTensor(buffer, commons));
-    if (tensor && buffer.extent >= Plan::Extent::Block && !buffer.packed)
-      flat &= anyOrder ? tensor->hasOrderOf(*weight) : tensor->contiguous;
-    else if (tensor && !tensor->contiguous)
+    if (tensor && buffer.extent >= Plan::Extent::Block && !buffer.packed) {
+      contiguous &= tensor->contiguous;
+      dense &= anyOrder ? tensor->hasOrderOf(*weight) : tensor->contiguous;
+    } else if (tensor && !tensor->contiguous) {
       throw Error(FUSESTEP_UNSUPPORTED, "the state '", buffer.name,
                   "' must be contiguous");
+    }
   }
+  flat = sums ? contiguous : dense;
   tensors = std::move(found);
 }
 
@@ -202,6 +208,7 @@ Job Param::makeJob(const Group &settings, Commons &commons) {
              .facts = facts,
              .counter = reinterpret_cast<int64_t *>(counter.data),
              .flat = flat,
+             .dense = dense,
              .exclusive = aliased};
   if (counter.isOnGpu())
     return job;

@@ -73,6 +73,7 @@ private:
   /// Empty until a job has been made of the buffers as they now are.
   std::vector<const Tensor *> tensors;
   bool flat = true;
+  bool dense = true;
 };
 
 } // namespace fusestep::runtime

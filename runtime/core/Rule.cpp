@@ -47,8 +47,8 @@ Rule::Rule(const fusestep_provider &provider, Owner self)
 
 const Plan &Rule::getPlan(const std::vector<std::string> &settings) const {
   const std::scoped_lock lock(mutex);
-  if (const auto known = plans.find(settings); known != plans.end())
-    return known->second;
+  if (const auto known = variants.find(settings); known != variants.end())
+    return *known->second;
 
   std::vector<const char *> list(settings.size() + 1);
   std::ranges::transform(settings, list.begin(), &std::string::c_str);
@@ -56,7 +56,9 @@ const Plan &Rule::getPlan(const std::vector<std::string> &settings) const {
   if (const fusestep_status status =
           specialize(self.get(), list.data(), &program))
     throw Error(status, fusestep_last_error());
-  return plans.try_emplace(settings, program).first->second;
+  const Plan &plan = plans.try_emplace(program.plan, program).first->second;
+  variants.emplace(settings, &plan);
+  return plan;
 }
 
 } // namespace fusestep::runtime

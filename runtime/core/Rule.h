@@ -58,7 +58,9 @@ private:
   Owner self;
   decltype(fusestep_provider::specialize) specialize;
   mutable std::mutex mutex;
-  mutable std::map<std::vector<std::string>, Plan> plans;
+  mutable std::map<std::vector<std::string>, const Plan *> variants;
+  /// By the provider's text, which variants may share.
+  mutable std::map<const char *, Plan> plans;
 };
 
 } // namespace fusestep::runtime

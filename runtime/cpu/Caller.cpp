@@ -44,6 +44,10 @@ bool followsItems(const Plan::Buffer &buffer, Plan::Kind kind) {
   }
 }
 
+bool walksMemory(const Job &job, const Plan::Phase &phase) {
+  return phase.totals.empty() ? job.dense : job.flat;
+}
+
 void fillWithIdentity(const Plan::Buffer &total, void *base, int64_t begin,
                       int64_t end) {
   const double identity = getIdentity(total.combine);
@@ -166,7 +170,8 @@ void Caller::runItems(const Job &job, const Plan::Phase &phase, int64_t first,
                       int64_t count) {
   const Plan &plan = *job.plan;
   const auto isStaged = [&](size_t i) {
-    return !job.flat && job.tensors[i] && !job.tensors[i]->contiguous;
+    return !walksMemory(job, phase) && job.tensors[i] &&
+           !job.tensors[i]->contiguous;
   };
   for (const auto *touched : {&phase.loads, &phase.stores})
     for (const size_t i : *touched) {
@@ -202,7 +207,7 @@ void Caller::runChunk(const Job &job, const Room &room,
   if (!phase.totals.empty())
     startTotals(job, room, phase, chunks, chunk);
   const int64_t piece =
-      job.flat && phase.totals.empty() ? end - begin : pieceItems;
+      job.dense && phase.totals.empty() ? end - begin : pieceItems;
   for (int64_t first = begin; first < end; first += piece)
     runItems(job, phase, first, std::min(piece, end - first));
 }
