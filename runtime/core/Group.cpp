@@ -109,6 +109,10 @@ bool Group::setCommonOption(std::string_view name, int64_t value) {
     if (value < FUSESTEP_NO_MASTER || value > FUSESTEP_MASTER_SPLIT)
       refuse(name, " must be 0, 1 or 2, found ", value);
     master = value;
+  } else if (name == "flatten_from") {
+    if (value != 0 && value < 3)
+      refuse(name, " must be 0, or a number of axes from 3, found ", value);
+    flattenFrom = value;
   } else if (name == "seed") {
     seed = value;
   } else if (name == "stochastic") {
@@ -167,6 +171,30 @@ std::string_view Group::getFormat(std::string_view state,
              : resolve(formats[found - rule->states.begin()], weight);
 }
 
+Shape Group::getShape(const Tensor &weight) const {
+  const Shape &shape = weight.shape;
+  if (flattenFrom == 0 || std::ssize(shape) < flattenFrom)
+    return shape;
+  return {shape.front(), shape.front() == 0 ? 0 : weight.elements / shape.front()};
+}
+
+void Group::addTraits(const Shape &shape, std::vector<std::string> &settings) const {
+  const int64_t rows = shape.size() < 2 ? 1 : shape[shape.size() - 2];
+  const int64_t columns = shape.empty() ? 1 : shape.back();
+  for (const std::string &trait : rule->traits) {
+    constexpr std::string_view exceeds = "exceeds ";
+    if (trait == "axes") {
+      settings.push_back(concat("axes=", shape.size()));
+    } else if (trait == "aspect") {
+      settings.push_back(concat("trait=aspect=", std::clamp<int64_t>(rows - columns, -1, 1)));
+    } else if (trait.starts_with(exceeds)) {
+      const int64_t limit =
+          options[find(*rule, rule->options, "option", trait.substr(exceeds.size()))];
+      settings.push_back(concat("trait=", trait, "=", std::min(rows, columns) > limit));
+    }
+  }
+}
+
 std::vector<std::string> Group::getVariant(const Tensor &weight) const {
   std::vector<std::string> settings;
   settings.reserve(options.size() + formats.size());
@@ -180,8 +208,7 @@ std::vector<std::string> Group::getVariant(const Tensor &weight) const {
     if (!rule->states[i].precise)
       settings.push_back("state-format=" + rule->states[i].name + "=" +
                          std::string(resolve(formats[i], weight)));
-  if (rule->countsAxes)
-    settings.push_back("axes=" + std::to_string(weight.shape.size()));
+  addTraits(getShape(weight), settings);
   if (master != FUSESTEP_NO_MASTER && weight.dtype != FUSESTEP_F32)
     settings.emplace_back(master == FUSESTEP_MASTER_F32
                               ? "master-weights=f32"

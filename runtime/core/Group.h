@@ -45,6 +45,9 @@ public:
 
   [[nodiscard]] uint64_t getSeed() const { return seed; }
 
+  /// The weight's shape as the rule sees it.
+  [[nodiscard]] Shape getShape(const Tensor &weight) const;
+
   /// The settings for the compiler that decide what this weight's state means.
   [[nodiscard]] std::vector<std::string> getVariant(const Tensor &weight) const;
   /// The other settings that the group decides.
@@ -61,6 +64,7 @@ private:
   [[nodiscard]] std::string_view resolve(std::string_view format,
                                          const Tensor &weight) const;
 
+  void addTraits(const Shape &shape, std::vector<std::string> &settings) const;
   /// Follows a change of hyperparameters.
   void updateClipped();
   bool setCommonOption(std::string_view name, int64_t value);
@@ -74,6 +78,7 @@ private:
   bool stochastic = false;
   int64_t master = FUSESTEP_NO_MASTER;
   uint64_t seed = 0;
+  int64_t flattenFrom = 0;
   bool paged = false;
   bool offloaded = false;
   std::vector<std::string> formats;

@@ -2,9 +2,21 @@
 
 namespace fusestep::runtime {
 
-Grid Job::getGrid(Plan::Kind kind) const {
-  const Grid whole = {facts[FUSESTEP_FACT_MATRICES], facts[FUSESTEP_FACT_ROWS],
-                      facts[FUSESTEP_FACT_COLUMNS]};
+Grid resolve(Plan::Space space, const Facts &facts) {
+  const auto getLength = [&](int64_t length) {
+    if (length > 0)
+      return length;
+    return facts[length == Plan::Space::weightRows ? FUSESTEP_FACT_ROWS
+                                                   : FUSESTEP_FACT_COLUMNS];
+  };
+  return {facts[FUSESTEP_FACT_MATRICES], getLength(space.rows),
+          getLength(space.columns)};
+}
+
+Grid Job::getGrid(Plan::Kind kind, Plan::Space space) const {
+  if (plan->isLocal())
+    return {1, 1, elements};
+  const Grid whole = resolve(space, facts);
   switch (kind) {
   case Plan::Kind::Matrices:
     return {1, 1, whole.matrices};
@@ -13,20 +25,22 @@ Grid Job::getGrid(Plan::Kind kind) const {
   case Plan::Kind::Columns:
     return {1, whole.matrices, whole.columns};
   default:
-    return plan->isLocal() ? Grid{1, 1, elements} : whole;
+    return whole;
   }
 }
 
-int64_t Job::count(Plan::Extent extent) const {
-  switch (extent) {
+int64_t Job::count(const Plan::Buffer &buffer) const {
+  switch (buffer.extent) {
   case Plan::Extent::Matrix:
     return getGrid(Plan::Kind::Matrices).countItems();
   case Plan::Extent::Row:
     return getGrid(Plan::Kind::Rows).countItems();
   case Plan::Extent::Column:
     return getGrid(Plan::Kind::Columns).countItems();
+  case Plan::Extent::Element:
+    return getGrid(Plan::Kind::Sweep, buffer.space).countItems();
   default:
-    return 1;
+    return buffer.slots;
   }
 }
 

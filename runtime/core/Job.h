@@ -19,6 +19,9 @@ struct Grid {
   int64_t matrices, rows, columns;
 };
 
+/// The matrices of a space, for a weight with these facts.
+Grid resolve(Plan::Space space, const Facts &facts);
+
 struct Job;
 
 /// Brings a job's tensors to the host from a GPU, for one segment at a time.
@@ -42,9 +45,9 @@ struct Job {
   }
 
   /// What a phase that loops goes over; see `optim.phase`.
-  [[nodiscard]] Grid getGrid(Plan::Kind kind) const;
-  /// The number of units of an extent from Tensor to Column.
-  [[nodiscard]] int64_t count(Plan::Extent extent) const;
+  [[nodiscard]] Grid getGrid(Plan::Kind kind, Plan::Space space = {}) const;
+  /// The values in a buffer that the back end provides.
+  [[nodiscard]] int64_t count(const Plan::Buffer &buffer) const;
 
   const Plan *plan;
   const Group *settings;
@@ -67,6 +70,8 @@ struct Job {
   int64_t step = 1;
   /// All tensors can be walked in the order of their memory.
   bool flat = true;
+  /// They can in a phase with no totals, whose order of addition would change.
+  bool dense = true;
   /// The weight shares memory with another, so they must take turns.
   bool exclusive = false;
   /// Unless null, the host can reach its tensors only during a visit.

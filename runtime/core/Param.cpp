@@ -31,21 +31,41 @@ Facts findFacts(const Shape &shape, uint64_t seed, size_t number) {
   return facts;
 }
 
-/// The axes that a row, a column or a matrix spans stay, with length 1.
+/// `seen` is the weight's shape as the rule sees it. The axes that a row, a
+/// column or a matrix spans stay, with length 1.
 Shape findShape(const Plan &plan, const Plan::Buffer &buffer,
-                const Tensor &weight) {
+                const Tensor &weight, Shape seen, const Facts &facts) {
   using Extent = Plan::Extent;
+  const Grid grid = resolve(buffer.space, facts);
   if (buffer.extent == Extent::Tensor)
     return {};
   if (buffer.extent == Extent::Block || buffer.packed)
-    return {plan.getUnits(buffer, 0, weight.elements).second};
-  Shape shape = weight.shape;
+    return {plan.getUnits(buffer, 0, grid.countItems()).second};
+  if (buffer.extent == Extent::Element) {
+    if (buffer.space == Plan::Space())
+      return weight.shape;
+    seen.resize(std::max<size_t>(seen.size(), 2) - 2);
+    seen.insert(seen.end(), {grid.rows, grid.columns});
+  }
   for (const auto &[back, along] :
        {std::pair(1U, Extent::Row), std::pair(2U, Extent::Column)})
-    if (shape.size() >= back &&
+    if (seen.size() >= back &&
         (buffer.extent == along || buffer.extent == Extent::Matrix))
-      shape[shape.size() - back] = 1;
-  return shape;
+      seen[seen.size() - back] = 1;
+  return seen;
+}
+
+/// Whether it lies beside the weight, element by element or block by block.
+bool followsWeight(const Plan::Buffer &buffer) {
+  return buffer.extent >= Plan::Extent::Block && !buffer.packed &&
+         buffer.space == Plan::Space();
+}
+
+bool isCalledOn(const Plan &plan, size_t buffer) {
+  return plan.hasMatrices &&
+         std::ranges::any_of(plan.phases, [&](const Plan::Phase &phase) {
+           return phase.kind == Plan::Kind::Call && phase.call.result == buffer;
+         });
 }
 
 } // namespace
@@ -78,6 +98,8 @@ const Plan &Param::choosePlan(const Rule &rule, const Group &settings) {
       getTypeSetting("grad-dtype=", "gradient", grad ? *grad : *weight));
   if (copy)
     variant.push_back(getTypeSetting("copy-dtype=", "copy", *copy));
+  if (rule.callsLibrary && !(weight->contiguous && (!grad || grad->contiguous)))
+    variant.emplace_back("strided");
   const fusestep_device device =
       settings.isOffloaded() ? fusestep_device{} : weight->device;
   if (device.kind == FUSESTEP_CUDA)
@@ -86,6 +108,8 @@ const Plan &Param::choosePlan(const Rule &rule, const Group &settings) {
         {"target=cuda", "arch=" + cuda::Gpu::get(device.index).arch});
   const Plan &chosen = rule.getPlan(variant);
 
+  const Shape seen = settings.getShape(*weight);
+  facts = findFacts(seen, settings.getSeed(), number);
   state.needs = {
       {&state.find("step"), Tensor(FUSESTEP_I64, {}), false, false, ""}};
   for (const Plan::Buffer &buffer : chosen.buffers) {
@@ -95,13 +119,13 @@ const Plan &Param::choosePlan(const Rule &rule, const Group &settings) {
     const bool large = buffer.extent == Plan::Extent::Element;
     state.needs.push_back(
         {&state.find(buffer.name),
-         Tensor(buffer.dtype, findShape(chosen, buffer, *weight)),
-         large && !buffer.packed, large && settings.isPaged(weight->elements),
+         Tensor(buffer.dtype, findShape(chosen, buffer, *weight, seen, facts)),
+         large && followsWeight(buffer), large && settings.isPaged(weight->elements),
          std::string(settings.getFormat(buffer.name, *weight))});
   }
   for (States::Need &need : state.needs)
     need.layout.device = device;
-  facts = findFacts(weight->shape, settings.getSeed(), number);
+  
   planRevision = settings.getRevision();
   plan = &chosen;
   return chosen;
@@ -177,15 +201,21 @@ void Param::findTensors(Commons &commons) {
   // Where the order of elements does not matter, any shared one will do.
   const bool anyOrder = !plan->ordered && weight->isDense();
   std::vector<const Tensor *> found;
-  flat = true;
+  bool contiguous = true;
+  bool sums = false;
+  dense = true;
   for (const Plan::Buffer &buffer : plan->buffers) {
+    sums |= buffer.role == Plan::Role::Total;
     const Tensor *tensor = found.emplace_back(findTensor(buffer, commons));
-    if (tensor && buffer.extent >= Plan::Extent::Block && !buffer.packed)
-      flat &= anyOrder ? tensor->hasOrderOf(*weight) : tensor->contiguous;
-    else if (tensor && !tensor->contiguous)
+    if (tensor && followsWeight(buffer) && !isCalledOn(*plan, found.size() - 1)) {
+      contiguous &= tensor->contiguous;
+      dense &= anyOrder ? tensor->hasOrderOf(*weight) : tensor->contiguous;
+    } else if (tensor && !tensor->contiguous) {
       throw Error(FUSESTEP_UNSUPPORTED, "the state '", buffer.name,
                   "' must be contiguous");
+    }
   }
+  flat = sums ? contiguous : dense;
   tensors = std::move(found);
 }
 
@@ -202,7 +232,10 @@ Job Param::makeJob(const Group &settings, Commons &commons) {
              .facts = facts,
              .counter = reinterpret_cast<int64_t *>(counter.data),
              .flat = flat,
+             .dense = dense,
              .exclusive = aliased};
+  if (counter.isOnGpu() && plan->hasMatrices)
+    throw Error(FUSESTEP_UNSUPPORTED, "matrix rules do not run on a GPU; set offload");
   if (counter.isOnGpu())
     return job;
   if (*job.counter < 0 || *job.counter == INT64_MAX)

@@ -32,6 +32,26 @@ Plan::Combine parseCombine(const json::value &object) {
                                   {"sum", "max", "min", "quantile"});
 }
 
+Plan::Space parseSpace(const json::value &object) {
+  if (!object.as_object().contains("shape"))
+    return {};
+  const auto [rows, columns] = member<std::array<int64_t, 2>>(object, "shape");
+  return {rows, columns};
+}
+
+Plan::Call parseCall(const json::value &call) {
+  const auto find = [&](std::string_view key) -> std::optional<size_t> {
+    if (!call.as_object().contains(key))
+      return std::nullopt;
+    return member<size_t>(call, key);
+  };
+  return {member<size_t>(call, "left"), member<size_t>(call, "result"),
+          find("right"), find("addend"), find("scalars"),
+          find("alpha"), find("beta"), find("guard"),
+          member<std::array<bool, 3>>(call, "transposed"),
+          member<bool>(call, "symmetric")};
+}
+
 Plan::Buffer parseBuffer(const json::value &buffer) {
   const auto type = member<std::string>(buffer, "type");
   const bool packed = type == "ui1";
@@ -46,14 +66,15 @@ Plan::Buffer parseBuffer(const json::value &buffer) {
           member<int64_t>(buffer, "slots"),
           member<bool>(buffer, "read"),
           member<bool>(buffer, "written"),
-          parseCombine(buffer)};
+          parseCombine(buffer), parseSpace(buffer)};
 }
 
 Plan::Phase parsePhase(const json::value &phase, fusestep_kernel kernel) {
   const auto kind = parseEnum<Plan::Kind>(
       phase, "kind",
-      {"scalar", "sweep", "matrices", "rows", "columns", "pool", "group"});
+      {"scalar", "sweep", "matrices", "rows", "columns", "call", "pool", "group"});
   const bool pools = kind == Plan::Kind::Pool;
+  const bool calls = kind == Plan::Kind::Call;
   std::vector<Plan::Gather> gathers;
   if (pools)
     for (const json::value &gather : phase.at("gathers").as_array())
@@ -62,13 +83,13 @@ Plan::Phase parsePhase(const json::value &phase, fusestep_kernel kernel) {
                          member<int64_t>(gather, "share"),
                          member<int64_t>(gather, "pool")});
   return {kind,
-          pools ? "" : member<std::string>(phase, "kernel"),
+          pools || calls ? "" : member<std::string>(phase, "kernel"),
           kernel,
           member<std::vector<std::string>>(phase, "requirements"),
           member<std::vector<size_t>>(phase, "loads"),
           member<std::vector<size_t>>(phase, "stores"),
           member<std::vector<size_t>>(phase, "totals"),
-          std::move(gathers)};
+          std::move(gathers), parseSpace(phase), calls ? parseCall(phase.at("call")) : Plan::Call()};
 }
 
 } // namespace
@@ -99,7 +120,9 @@ Plan::Plan(const fusestep_program &program) : image(program.image) {
     phases.push_back(
         parsePhase(phase, image ? nullptr : program.kernels[phases.size()]));
     hasRequirements |= !phases.back().requirements.empty();
+    hasMatrices |= phases.back().kind == Kind::Call || phases.back().space != Space();
   }
+  ordered |= hasMatrices;
   if (phases.empty() || phases.front().kind != Kind::Scalar)
     refuse("the plan does not begin with a scalar phase");
   findSegments();

@@ -5,6 +5,7 @@
 
 #include "fusestep/abi.h"
 
+#include <array>
 #include <optional>
 #include <span>
 #include <string>
@@ -20,9 +21,20 @@ struct Plan {
     Param, Grad, Copy, State, Step, Hypers, Facts, Scalars, Scratch, Total, Shares, Pools
   };
   enum class Extent : uint8_t { Global, Group, Tensor, Matrix, Row, Column, Block, Element };
-  enum class Kind : uint8_t { Scalar, Sweep, Matrices, Rows, Columns, Pool, Group };
+  enum class Kind : uint8_t { Scalar, Sweep, Matrices, Rows, Columns, Call, Pool, Group };
   enum class Combine : uint8_t { Sum, Max, Min, Quantile };
   // clang-format on
+
+  /// The lengths of matrices, each a number or one of the weight's.
+  struct Space {
+    static constexpr int64_t weightRows = -1;
+    static constexpr int64_t weightColumns = -2;
+
+    bool operator==(const Space &) const = default;
+
+    int64_t rows = weightRows;
+    int64_t columns = weightColumns;
+  };
 
   struct Buffer {
     std::string name;
@@ -37,6 +49,8 @@ struct Plan {
     bool written;
     /// For a total: how values go into it.
     Combine combine;
+    /// Of its elements or blocks.
+    Space space;
     /// For what the back end provides: it must outlast a segment.
     bool lasting = false;
   };
@@ -55,6 +69,18 @@ struct Plan {
     int64_t poolSlot;
   };
 
+  /// See `optim.call`. Without `right`, it finds leading singular vectors.
+  struct Call {
+    // Buffers.
+    size_t left, result;
+    std::optional<size_t> right, addend, scalars;
+    // Slots of the last.
+    std::optional<size_t> alpha, beta, guard;
+    /// Left, right and result.
+    std::array<bool, 3> transposed;
+    bool symmetric;
+  };
+
   struct Phase {
     [[nodiscard]] bool loops() const {
       return kind >= Kind::Sweep && kind <= Kind::Columns;
@@ -62,12 +88,15 @@ struct Plan {
 
     Kind kind;
     std::string name;
-    /// Null in a plan for a GPU, and in a phase that pools.
+    /// Null in a plan for a GPU, and in a phase that pools or calls.
     fusestep_kernel kernel;
     std::vector<std::string> requirements;
     // The buffers that it loads, stores and accumulates into.
     std::vector<size_t> loads, stores, totals;
     std::vector<Gather> gathers;
+/// Of a sweep.
+Space space;
+Call call;
   };
 
   /// The phases that each tensor can run by itself, and what is pooled next.
@@ -93,7 +122,7 @@ struct Plan {
 
   /// Whether each element is stepped by itself or with its block, in one sweep
   /// after the first phase.
-  [[nodiscard]] bool isLocal() const { return phases.size() == 2; }
+  [[nodiscard]] bool isLocal() const { return phases.size() == 2 && !hasMatrices; }
   /// Whether a tensor's update waits for other tensors.
   [[nodiscard]] bool waitsForPools() const;
   /// Whether it does anything for the group as a whole.
@@ -106,8 +135,10 @@ struct Plan {
   const void *image;
   bool hasRequirements = false;
   bool hasFacts = false;
+  /// It has calls, or sweeps of another shape than the weight's.
+  bool hasMatrices = false;
   /// Whether results depend on the order of elements, which must then be
-  /// row-major: it has blocks, bits, rows, columns or random numbers.
+  /// row-major: it has blocks, bits, rows, columns, calls or random numbers.
   bool ordered = false;
   /// Zero in a plan without blocks.
   int64_t block = 0;

@@ -36,7 +36,8 @@ Rule::Rule(const fusestep_provider &provider, Owner self)
          value.is_bool() ? int64_t{value.as_bool()} : value.as_int64(),
          value.is_bool()});
   }
-  countsAxes = std::ranges::count(rule.at("traits").as_array(), "axes") > 0;
+  traits = member<std::set<std::string>>(rule, "traits");
+  callsLibrary = rule.as_object().contains("calls") && member<bool>(rule, "calls");
   for (const json::value &state : rule.at("states").as_array())
     states.push_back(
         {member<std::string>(state, "name"), member<bool>(state, "precise")});
@@ -47,8 +48,8 @@ Rule::Rule(const fusestep_provider &provider, Owner self)
 
 const Plan &Rule::getPlan(const std::vector<std::string> &settings) const {
   const std::scoped_lock lock(mutex);
-  if (const auto known = plans.find(settings); known != plans.end())
-    return known->second;
+  if (const auto known = variants.find(settings); known != variants.end())
+    return *known->second;
 
   std::vector<const char *> list(settings.size() + 1);
   std::ranges::transform(settings, list.begin(), &std::string::c_str);
@@ -56,7 +57,9 @@ const Plan &Rule::getPlan(const std::vector<std::string> &settings) const {
   if (const fusestep_status status =
           specialize(self.get(), list.data(), &program))
     throw Error(status, fusestep_last_error());
-  return plans.try_emplace(settings, program).first->second;
+  const Plan &plan = plans.try_emplace(program.plan, program).first->second;
+  variants.emplace(settings, &plan);
+  return plan;
 }
 
 } // namespace fusestep::runtime

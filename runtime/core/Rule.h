@@ -8,6 +8,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 
 namespace fusestep::runtime {
 
@@ -51,14 +52,17 @@ public:
   std::vector<Option> options;
   std::vector<State> states;
   std::vector<Format> formats;
-  /// Whether each number of axes needs a plan of its own.
-  bool countsAxes = false;
+  /// The names of those that it asks for.
+  std::set<std::string> traits;
+  bool callsLibrary = false;
 
 private:
   Owner self;
   decltype(fusestep_provider::specialize) specialize;
   mutable std::mutex mutex;
-  mutable std::map<std::vector<std::string>, Plan> plans;
+  mutable std::map<std::vector<std::string>, const Plan *> variants;
+  /// By the provider's text, which variants may share.
+  mutable std::map<const char *, Plan> plans;
 };
 
 } // namespace fusestep::runtime

@@ -1,7 +1,9 @@
 #include "runtime/cpu/Backend.h"
 
+#include "runtime/core/Calls.h"
 #include "runtime/core/Error.h"
 #include "runtime/cpu/Combine.h"
+#include "runtime/cpu/algebra/Algebra.h"
 
 #include "fusestep/float_modes.hpp"
 
@@ -118,7 +120,7 @@ size_t Backend::planSegment(size_t segment) {
         job.plan->segments[segment].phases.subspan(segment == 0 ? 1 : 0);
     offset = addStints(each, phases, offset);
     most = std::max(most, offset);
-    if (std::ranges::count_if(phases, &Plan::Phase::loops) > 1)
+    if (job.plan->hasMatrices || std::ranges::count_if(phases, &Plan::Phase::loops) > 1)
       elements += job.elements;
     if (job.stager && !phases.empty()) {
       job.stager->book(job, phases);
@@ -135,24 +137,37 @@ size_t Backend::addStints(Progress &each, std::span<const Plan::Phase> phases,
   const size_t partials =
       offset + (job.plan->isLocal() ? 0 : countRoom(job, /*lasting=*/false));
   size_t end = partials;
+  size_t round = 0;
   size_t turn = 0;
   for (const Plan::Phase &phase : phases) {
+    const bool calls = phase.kind == Plan::Kind::Call;
+    if (calls)
+      prepareCall(job, phase);
+    if (calls != (round % 2 == 1)) {
+      ++round;
+      turn = 0;
+    }
     const Chunks chunks(job, phase);
     end = std::max(end, partials + countPartialRoom(job, phase, chunks));
     if (turn > 0 && chunks.count == 1 && stints.back().chunks == 1) {
       stints.back().phases = {stints.back().phases.data(), &phase + 1};
       continue;
     }
-    stints.push_back({&each,
-                      {&phase, 1},
-                      each.planned,
-                      chunks.count,
-                      turn++,
-                      offset,
-                      partials});
-    each.planned += chunks.count;
+    stints.push_back({&each, {&phase, 1}, each.planned, chunks.count, round,
+                      turn++, offset, partials});
+    each.planned += calls ? 0 : chunks.count;
   }
   return end;
+}
+
+void Backend::prepareCall(const Job &job, const Plan::Phase &phase) {
+  if (!algebra)
+    algebra = createAlgebra([this] {
+      return Threads{static_cast<int32_t>(callers.size()),
+                     std::bind_front(&Backend::runParallel, this)};
+    });
+  std::visit([&](const auto &routine) { algebra->prepare(routine); },
+             LibraryCall(job, phase.call, {}).routine);
 }
 
 void Backend::closeWave(size_t segment) {
@@ -162,16 +177,23 @@ void Backend::closeWave(size_t segment) {
     return;
   // While one job's phase ends, threads can go on with the next job's.
   const auto getRank = [](const Stint &s) {
-    return std::pair(s.turn, s.progress);
+    return std::tuple(s.round, s.turn, s.progress);
   };
-  if (std::ranges::any_of(wave, &Stint::turn))
+  if (!std::ranges::is_sorted(wave, {}, getRank))
     std::ranges::sort(wave, {}, getRank);
+  assignTasks(wave);
+  waves.push_back({segment, begin, stints.size()});
+}
+
+void Backend::assignTasks(std::span<Stint> wave) {
   int64_t task = -1;
   int64_t cost = packCost;
+  size_t round = 0;
   for (Stint &stint : wave) {
     const int64_t own =
         stint.chunks > 1 ? packCost : stint.progress->job->elements + callCost;
-    if (cost >= packCost || own >= packCost) {
+    if (std::exchange(round, stint.round) != stint.round || cost >= packCost ||
+        own >= packCost) {
       ++task;
       cost = 0;
     }
@@ -179,7 +201,6 @@ void Backend::closeWave(size_t segment) {
     task = stint.getLastTask();
     cost += own;
   }
-  waves.push_back({segment, begin, stints.size()});
 }
 
 void Backend::run() {
@@ -197,26 +218,47 @@ void Backend::run() {
 }
 
 void Backend::runWave(const Wave &wave) {
-  batch = std::span(stints).subspan(wave.begin, wave.end - wave.begin);
+  auto rest = std::span(stints).subspan(wave.begin, wave.end - wave.begin);
   // A job that has one is alone in its wave.
-  Stager *stager = batch.front().progress->job->stager;
+  Stager *stager = rest.front().progress->job->stager;
   if (stager)
     stager->fetch();
-  nextTask = 0;
-  nextCaller = 0;
-  const auto wanted = static_cast<int32_t>(
-      std::min(batch.back().getLastTask() + 1, std::ssize(callers)));
-  const auto task = [](void *self) {
-    static_cast<Backend *>(self)->claimTasks();
-  };
-  if (wanted == 1)
-    claimTasks();
-  else if (lent)
-    lent(lentContext, task, this, wanted);
-  else
-    pool.run(task, this, wanted);
+  while (!rest.empty()) {
+    const auto end = std::ranges::upper_bound(rest, rest.front().round, {}, &Stint::round);
+    runRound({rest.begin(), end});
+    rest = {end, rest.end()};
+  }
   if (stager)
     stager->send();
+}
+
+void Backend::runRound(std::span<const Stint> round) {
+  if (round.front().round % 2 == 1) {
+    for (const Stint &stint : round)
+      for (const Plan::Phase &phase : stint.phases)
+        callers.front().runCall(*stint.progress->job, getRoom(stint), phase, *algebra);
+    return;
+  }
+  batch = round;
+  nextTask = batch.front().firstTask;
+  nextCaller = 0;
+  const int64_t tasks = batch.back().getLastTask() - batch.front().firstTask + 1;
+  runParallel([](void *self) { static_cast<Backend *>(self)->claimTasks(); }, this,
+              static_cast<int32_t>(std::min(tasks, std::ssize(callers))));
+}
+
+void Backend::runParallel(void (*task)(void *), void *argument, int32_t wanted) {
+  if (wanted == 1)
+    task(argument);
+  else if (lent)
+    lent(lentContext, task, argument, wanted);
+  else
+    pool.run(task, argument, wanted);
+}
+
+Room Backend::getRoom(const Stint &stint) const {
+  auto *base = static_cast<std::byte *>(passing.memory.get());
+  return {stint.progress->lasting, base + stint.passing, base + stint.partials};
 }
 
 void Backend::claimTasks() noexcept {
@@ -238,8 +280,7 @@ void Backend::runTask(const Stint &stint, int64_t chunk,
                       Caller &caller) noexcept {
   Progress &each = *stint.progress;
   const Job &job = *each.job;
-  auto *base = static_cast<std::byte *>(passing.memory.get());
-  const Room room = {each.lasting, base + stint.passing, base + stint.partials};
+  const Room room = getRoom(stint);
   waitUntil(each.released, stint.after);
   for (const Plan::Phase &phase : stint.phases)
     caller.runChunk(job, room, phase, Chunks(job, phase), chunk);

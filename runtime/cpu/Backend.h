@@ -17,7 +17,8 @@ namespace fusestep::runtime::cpu {
 /// tensors in the cache, and the next wave uses the same room.
 ///
 /// Threads claim a wave's tasks in order. A task waits only for earlier ones of
-/// its own job, which are all under way, so any number of threads will do.
+/// its own job, which are all under way, so any number of threads will do. A
+/// library uses the threads itself, so its calls cut a wave into several regions.
 class Backend {
 public:
   /// See fusestep_set_threads.
@@ -27,7 +28,7 @@ public:
   /// requirements, and finds room to work in. The work must last until `run`.
   void prepare(const Work &work);
 
-  /// Runs the rest, of which only a job's stager can fail.
+  /// Runs the rest, of which only a job's stager or a library can fail.
   void run();
 
 private:
@@ -49,7 +50,8 @@ private:
     /// The job's chunks that come before, and its own.
     int64_t after;
     int64_t chunks;
-    /// Its place among its job's stints in the wave.
+    /// Its place among its job's stints in the wave. Odd rounds call a library.
+    size_t round;
     size_t turn;
     // Offsets into the passing room.
     size_t passing;
@@ -60,8 +62,8 @@ private:
   };
 
   struct Wave {
-    size_t segment;
-    size_t begin, end;
+ size_t segment;
+ size_t begin, end;
   };
 
   /// Memory that only grows, and is not cleared.
@@ -79,8 +81,13 @@ private:
   size_t addStints(Progress &job, std::span<const Plan::Phase> phases,
                    size_t offset);
   void closeWave(size_t segment);
+  void prepareCall(const Job &job, const Plan::Phase &phase);
+  static void assignTasks(std::span<Stint> wave);
 
   void runWave(const Wave &wave);
+  void runRound(std::span<const Stint> round);
+  void runParallel(void (*task)(void *), void *argument, int32_t wanted);
+  [[nodiscard]] Room getRoom(const Stint &stint) const;
   void claimTasks() noexcept;
   void runTask(const Stint &stint, int64_t chunk, Caller &caller) noexcept;
 
@@ -89,6 +96,8 @@ private:
   void *lentContext = nullptr;
   ThreadPool pool;
   std::vector<Caller> callers;
+  /// Null until a plan calls it.
+  std::unique_ptr<LinearAlgebra> algebra;
 
   const Work *work = nullptr;
   std::vector<Progress> progress;

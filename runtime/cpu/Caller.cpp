@@ -1,9 +1,11 @@
 #include "runtime/cpu/Caller.h"
 
+#include "runtime/core/Calls.h"
 #include "runtime/cpu/Combine.h"
 #include "runtime/cpu/Strided.h"
 
 #include <algorithm>
+#include <cstring>
 
 namespace fusestep::runtime::cpu {
 namespace {
@@ -27,7 +29,7 @@ size_t countBytes(const Plan::Buffer &buffer, int64_t values) {
 }
 
 size_t countBytes(const Job &job, const Plan::Buffer &buffer) {
-  return countBytes(buffer, buffer.slots * job.count(buffer.extent));
+  return countBytes(buffer, job.count(buffer));
 }
 
 /// Whether a buffer has a value for each of a phase's items, or their blocks.
@@ -42,6 +44,10 @@ bool followsItems(const Plan::Buffer &buffer, Plan::Kind kind) {
   default:
     return buffer.extent >= Extent::Block;
   }
+}
+
+bool walksMemory(const Job &job, const Plan::Phase &phase) {
+  return phase.totals.empty() ? job.dense : job.flat;
 }
 
 void fillWithIdentity(const Plan::Buffer &total, void *base, int64_t begin,
@@ -115,6 +121,16 @@ int32_t Caller::runOnce(const Job &job, const Room &room,
   return phase.kernel(addresses.data(), 1);
 }
 
+void Caller::runCall(const Job &job, const Room &room, const Plan::Phase &phase,
+                     LinearAlgebra &algebra) {
+  locate(job, room);
+  const LibraryCall call(job, phase.call, bases);
+  if (call.fallback.bytes > 0)
+    std::memcpy(call.fallback.to, call.fallback.from, call.fallback.bytes);
+  if (!call.guard || *call.guard != 0)
+    std::visit([&](const auto &routine) { algebra.run(routine); }, call.routine);
+}
+
 /// Points each total at what this chunk may write, and clears that.
 void Caller::startTotals(const Job &job, const Room &room,
                          const Plan::Phase &phase, const Chunks &chunks,
@@ -166,7 +182,8 @@ void Caller::runItems(const Job &job, const Plan::Phase &phase, int64_t first,
                       int64_t count) {
   const Plan &plan = *job.plan;
   const auto isStaged = [&](size_t i) {
-    return !job.flat && job.tensors[i] && !job.tensors[i]->contiguous;
+    return !walksMemory(job, phase) && job.tensors[i] &&
+           !job.tensors[i]->contiguous;
   };
   for (const auto *touched : {&phase.loads, &phase.stores})
     for (const size_t i : *touched) {
@@ -202,7 +219,7 @@ void Caller::runChunk(const Job &job, const Room &room,
   if (!phase.totals.empty())
     startTotals(job, room, phase, chunks, chunk);
   const int64_t piece =
-      job.flat && phase.totals.empty() ? end - begin : pieceItems;
+      job.dense && phase.totals.empty() ? end - begin : pieceItems;
   for (int64_t first = begin; first < end; first += piece)
     runItems(job, phase, first, std::min(piece, end - first));
 }

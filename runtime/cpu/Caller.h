@@ -3,6 +3,7 @@
 #ifndef FUSESTEP_RUNTIME_CPU_CALLER_H
 #define FUSESTEP_RUNTIME_CPU_CALLER_H
 
+#include "runtime/core/LinearAlgebra.h"
 #include "runtime/cpu/Chunks.h"
 
 namespace fusestep::runtime::cpu {
@@ -32,6 +33,8 @@ public:
   int32_t runOnce(const Job &job, const Room &room, const Plan::Phase &phase);
   void runChunk(const Job &job, const Room &room, const Plan::Phase &phase,
                 const Chunks &chunks, int64_t chunk);
+  void runCall(const Job &job, const Room &room, const Plan::Phase &phase,
+               LinearAlgebra &algebra);
   /// Completes the phase's totals, once all of its chunks have run.
   void foldTotals(const Job &job, const Room &room, const Plan::Phase &phase,
                   const Chunks &chunks);

@@ -122,7 +122,9 @@ FailureOr<std::string> emitCuda(PlanOp plan) {
   out << prelude;
   bool pools = false;
   for (auto [index, phase] : llvm::enumerate(plan.getOps<PhaseOp>())) {
-    if (phase.getKind() == PhaseKind::Pool)
+    if (phase.getKind() == PhaseKind::Call)
+ continue;
+ if (phase.getKind() == PhaseKind::Pool)
       pools = true;
     else if (failed(phase.getItems() ? emitLoop(out, phase)
                                      : emitScalar(out, phase, index == 0)))

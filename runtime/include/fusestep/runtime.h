@@ -120,6 +120,9 @@ enum {
  * "seed"            With a parameter's number, its step and an element's index,
  *                   it decides the random bits. By default 0.
  * "master_weights"  See above.
+ * "flatten_from"    A tensor with at least so many axes is one matrix: its first
+ *                   axis by all the rest. By default, 0, its last two axes are
+ *                   its matrices.
  * "is_paged"        1 puts new state of tensors with 100,000 elements or more
  *                   in managed memory on a GPU, or else in a mapped file.
  * "offload"         1 keeps state on the host, and steps there, for weights on
@@ -200,8 +203,8 @@ FUSESTEP_API fusestep_status fusestep_prepare(fusestep_optimizer *optimizer);
 
 /* Updates every parameter that has a gradient. Work for a GPU is only queued,
  * on that GPU's stream. Once its state exists it may be captured in a graph,
- * unless it is paged or involves the host. If CUDA itself fails part way, some
- * work may have been queued. */
+ * unless it is paged or involves the host. If CUDA or a library fails part way,
+ * some work may have been done. */
 FUSESTEP_API fusestep_status fusestep_step(fusestep_optimizer *optimizer);
 
 /* Updates one parameter now, so that its gradient can be released. What its
