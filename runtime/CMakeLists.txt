@@ -5,8 +5,23 @@ find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 add_library(fusestep_headers INTERFACE)
 target_include_directories(fusestep_headers INTERFACE include)
 
+# Apart from the rest, so that its tests can reach what the runtime does not export.
+add_library(fusestep_cpu_algebra OBJECT
+  cpu/algebra/Algebra.cpp
+  cpu/algebra/Libraries.cpp
+  cpu/algebra/Products.cpp
+  cpu/algebra/Reflections.cpp
+  cpu/algebra/SingularVectors.cpp
+  cpu/algebra/Team.cpp
+  cpu/algebra/Tiling.cpp
+  cpu/algebra/Tridiagonal.cpp
+  cpu/algebra/Vectors.cpp)
+target_include_directories(fusestep_cpu_algebra PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(fusestep_cpu_algebra PUBLIC fusestep_headers ${CMAKE_DL_LIBS})
+
 add_library(fusestep_runtime SHARED
   core/CApi.cpp
+  core/Calls.cpp
   core/Commons.cpp
   core/Files.cpp
   core/Group.cpp
@@ -44,7 +59,7 @@ target_include_directories(fusestep_runtime PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(fusestep_runtime SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_link_libraries(fusestep_runtime
   PUBLIC fusestep_headers
-  PRIVATE Boost::headers Threads::Threads ${CMAKE_DL_LIBS})
+  PRIVATE fusestep_cpu_algebra Boost::headers Threads::Threads ${CMAKE_DL_LIBS})
 target_precompile_headers(fusestep_runtime PRIVATE
   <boost/container/small_vector.hpp> <boost/json.hpp> <map> <mutex> <sstream>)
 target_compile_options(fusestep_runtime PRIVATE

@@ -1,15 +1,8 @@
 #include "python/native/Libtorch.h"
 
-#include <dlfcn.h>
-
 #include <string>
 
 namespace fusestep::python {
-
-void *findInTorch(const char *name) {
-  void *torch = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
-  return torch ? dlsym(torch, name) : nullptr;
-}
 
 const Libtorch *Libtorch::get(PyObject *tensorClass) {
   // The GIL guards these. A static's own guard could deadlock with it.

@@ -4,14 +4,12 @@
 #define FUSESTEP_PYTHON_NATIVE_LIBTORCH_H
 
 #include "python/native/Object.h"
+#include "python/native/TorchSymbols.h"
 
 #include <array>
 #include <cstdint>
 
 namespace fusestep::python {
-
-/// A symbol of torch's library or of one that it links, or null.
-void *findInTorch(const char *name);
 
 /// Torch's own record of a tensor, its TensorImpl. It is opaque, but knowing
 /// roughly where things are lets them be prefetched. If they move, only time is

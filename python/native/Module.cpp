@@ -1,6 +1,7 @@
 // The functions of fusestep._native; _native.pyi describes them.
 
 #include "python/native/Binder.h"
+#include "python/native/TorchBlas.h"
 
 #include "fusestep/abi.h"
 #include "fusestep/compiler.hpp"
@@ -253,5 +254,6 @@ PyMODINIT_FUNC PyInit__native() { // NOLINT(bugprone-reserved-identifier)
                                nullptr,
                                nullptr,
                                nullptr};
+  fusestep_lend_blas(findTorchRoutine);
   return PyModule_Create(&module);
 }

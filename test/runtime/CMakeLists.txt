@@ -30,6 +30,21 @@ target_compile_options(fusestep-runtime-tests PRIVATE -O0
   "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
 gtest_discover_tests(fusestep-runtime-tests TEST_PREFIX runtime. DISCOVERY_MODE PRE_TEST)
 
+# The runtime does not export what this tests. One process loads torch's library only once.
+add_executable(fusestep-algebra-tests
+  AlgebraTest.cpp ${PROJECT_SOURCE_DIR}/runtime/cpu/ThreadPool.cpp)
+target_link_libraries(fusestep-algebra-tests PRIVATE fusestep_cpu_algebra GTest::gtest_main)
+target_compile_options(fusestep-algebra-tests PRIVATE -O1)
+add_test(NAME runtime.Algebra COMMAND fusestep-algebra-tests)
+if(FUSESTEP_PYTHON)
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
+  set(libtorch ${Python_SITEARCH}/torch/lib/libtorch_cpu.so)
+  if(EXISTS ${libtorch})
+    target_link_libraries(fusestep-algebra-tests PRIVATE fusestep_torch_blas)
+    target_compile_definitions(fusestep-algebra-tests PRIVATE FUSESTEP_LIBTORCH="${libtorch}")
+  endif()
+endif()
+
 add_executable(fusestep-from-c from_c.c)
 set_target_properties(fusestep-from-c PROPERTIES
   C_STANDARD 99 C_STANDARD_REQUIRED ON C_EXTENSIONS OFF)

@@ -48,7 +48,7 @@ typedef int32_t (*fusestep_kernel)(void *const *buffers, int64_t count);
 /* One variant of a rule. Its provider keeps it alive. */
 typedef struct fusestep_program {
   const char *plan;
-  /* For the CPU, one for each phase; NULL for those that pool. */
+  /* For the CPU, one for each phase; NULL for those that pool or call. */
   const fusestep_kernel *kernels;
   size_t kernel_count;
   /* For a GPU, a cubin or PTX, which lasts as long as the process. Its kernels
@@ -101,6 +101,14 @@ typedef enum fusestep_nvrtc_output {
 FUSESTEP_API fusestep_status fusestep_nvrtc_compile(
     const char *source, const char *arch, fusestep_nvrtc_output output,
     const char **data, size_t *size);
+
+/* Returns the routine with a name such as "sgemm_", or NULL. Their types are in
+ * blas.hpp. It is also asked for the functions that set thread counts. */
+typedef void *(*fusestep_find_routine)(const char *name);
+
+/* Lends the process's BLAS and LAPACK, in place of the system's. `find` is not
+ * called until a rule needs them, and is passed over if it has no sgemm_. */
+FUSESTEP_API void fusestep_lend_blas(fusestep_find_routine find);
 
 /* Sets this thread's fusestep_last_error, and returns `status`. */
 FUSESTEP_API fusestep_status fusestep_fail(fusestep_status status,

@@ -1,0 +1,177 @@
+#include "runtime/cpu/algebra/SingularVectors.h"
+
+#include "fusestep/transpose.hpp"
+#include "runtime/core/Error.h"
+#include "runtime/cpu/algebra/Products.h"
+#include "runtime/cpu/algebra/Reflections.h"
+#include "runtime/cpu/algebra/Vectors.h"
+
+#include <cmath>
+#include <span>
+
+namespace fusestep::runtime::cpu {
+namespace {
+
+constexpr float one = 1;
+
+Matrices flip(Matrices matrices) {
+  matrices.transposed = !matrices.transposed;
+  return matrices;
+}
+
+Matrices pick(Matrices matrices, int64_t index) {
+  if (matrices.data)
+    matrices.data = static_cast<float *>(matrices.data) +
+                    index * matrices.rows * matrices.columns;
+  matrices.count = 1;
+  return matrices;
+}
+
+/// Finds one basis. A Gram matrix squares the condition number, so it is summed
+/// and solved in f64. That leaves it more accurate than an SVD in f32, and no
+/// f32 overflows or underflows in it.
+class BasisFinder {
+public:
+  BasisFinder(const Leading &call, int64_t index, int32_t threads, Room &room)
+      : source(pick(call.source, index)), basis(pick(call.basis, index)),
+        height(source.getHeight()), order(std::min(height, source.getWidth())),
+        rank(basis.getWidth()), reflections(order, threads, room),
+        tridiagonal(order, rank, room),
+        eigenvectors(room.take<double>(rank * pad(order))),
+        shortVectors(room.take<float>(rank * order)),
+        vectors(isTall() ? room.take<float>(rank * height) : shortVectors),
+        weights(room.take<float>(rank)),
+        work(room.take<float>(getWorkLength())), rest(room) {}
+
+  static size_t measure(const Leading &call, int32_t threads) {
+    Room room;
+    const BasisFinder finder(call, 0, threads, room);
+    return room.getUsed() + std::max(measureRoom(finder.getGram(), threads),
+                                     measureRoom(finder.getImages(), threads));
+  }
+
+  void find(const Team &team) {
+    compute(getGram(), team, rest);
+    // Every element's square is in it.
+    const double trace = getTrace();
+    if (!std::isfinite(trace))
+      return;
+    reflections.reduce(trace, team, tridiagonal);
+    tridiagonal.findGreatest(eigenvectors);
+    reflections.undo(eigenvectors, rank, team);
+    narrowEigenvectors(trace);
+    if (isTall()) {
+      compute(getImages(), team, rest);
+      orthonormalize(team.libraries);
+    }
+    store();
+  }
+
+private:
+  /// The eigenvectors are then the right singular vectors, not the left.
+  [[nodiscard]] bool isTall() const { return height > order; }
+
+  [[nodiscard]] int64_t getWorkLength() const { return 128 * rank + 8192; }
+
+  [[nodiscard]] Product getGram() const {
+    const Matrices wide = isTall() ? flip(source) : source;
+    const Matrices gram{
+        reflections.getMatrix(), FUSESTEP_F64, 1, order, order, false};
+    return {wide, flip(wide), gram, nullptr, &one, nullptr, true};
+  }
+
+  /// The source takes each right vector to a multiple of its left one.
+  [[nodiscard]] Product getImages() const {
+    const Matrices right{shortVectors, FUSESTEP_F32, 1, rank, order, false};
+    const Matrices left{vectors, FUSESTEP_F32, 1, rank, height, false};
+    return {right, flip(source), left, nullptr, &one, nullptr, false};
+  }
+
+  [[nodiscard]] double getTrace() const {
+    double trace = 0;
+    for (int64_t i = 0; i < order; ++i)
+      trace += reflections.getMatrix()[i * (order + 1)];
+    return trace;
+  }
+
+  void narrowEigenvectors(double trace) {
+    // Keeps both the vectors and their images well inside f32's range.
+    double scale = 1;
+    if (isTall() && trace > 0)
+      scale = std::ldexp(1, std::clamp(-std::ilogb(trace) / 2, -96, 120));
+    for (int64_t i = 0; i < rank; ++i) {
+      const double *vector = eigenvectors + i * pad(order);
+      std::transform(vector, vector + order, shortVectors + i * order,
+                     [=](double value) { return value * scale; });
+    }
+  }
+
+  /// QR rids each image of what the greater ones leaked into it, and
+  /// gives orthonormal vectors even where the images are dependent, or zero.
+  void orthonormalize(const Libraries &libraries) {
+    const Libraries::Solo solo(libraries);
+    const blas::Int m = height, n = rank, length = getWorkLength();
+    blas::Int info = 0;
+    libraries.sgeqrf(&m, &n, vectors, &m, weights, work, &length, &info);
+    if (info == 0)
+      libraries.sorgqr(&m, &n, &n, vectors, &m, weights, work, &length, &info);
+    if (info != 0)
+      throw Error(FUSESTEP_SYSTEM, "LAPACK's QR failed with code ", info);
+  }
+
+  void store() {
+    for (int64_t i = 0; i < rank; ++i) {
+      const std::span vector(vectors + i * height, height);
+      if (std::ranges::max(vector, {}, [](float x) { return std::abs(x); }) < 0)
+        std::ranges::transform(vector, vector.begin(), std::negate());
+    }
+    auto *target = static_cast<float *>(basis.data);
+    if (basis.transposed)
+      std::copy_n(vectors, rank * height, target);
+    else
+      transpose(vectors, height, target, rank, rank, height);
+  }
+
+  Matrices source, basis;
+  int64_t height, order, rank;
+  Reflections reflections;
+  Tridiagonal tridiagonal;
+  double *eigenvectors;
+  /// One after another: the eigenvectors, and the left singular vectors.
+  float *shortVectors, *vectors;
+  /// For LAPACK.
+  float *weights, *work;
+  Room rest;
+};
+
+/// Threads take a whole matrix each where a workspace for each stays small.
+bool isStackOfSmall(const Matrices &source) {
+  return source.count > 1 && source.rows * source.columns <= 1 << 20;
+}
+
+} // namespace
+
+size_t measureRoom(const Leading &call, int32_t threads) {
+  const Matrices &source = call.source;
+  if (!isStackOfSmall(source))
+    return BasisFinder::measure(call, threads);
+  return std::min<int64_t>(threads, source.count) *
+         BasisFinder::measure(call, 1);
+}
+
+void compute(const Leading &call, const Team &team, Room room) {
+  if (isStackOfSmall(call.source)) {
+    const size_t bytes = BasisFinder::measure(call, 1);
+    team.share(call.source.count, [&](int64_t index, int32_t member) {
+      Room own = room.skip(member, bytes);
+      BasisFinder(call, index, 1, own).find(Team(team.libraries));
+    });
+    return;
+  }
+  for (int64_t index = 0; index < call.source.count; ++index) {
+    Room whole = room;
+    BasisFinder(call, index, team.getSize(), whole).find(team);
+  }
+}
+
+} // namespace fusestep::runtime::cpu
