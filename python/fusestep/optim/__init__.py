@@ -18,6 +18,8 @@ max_grad_norm
     Clips gradients by their joint norm, which `optimizer.grad_norm` then holds.
 in_backward
     Updates each weight as soon as its gradient is complete, and releases the gradient.
+flatten_from
+    A tensor with at least this many axes is one matrix: its first axis by the rest. 0 is never.
 """
 
 from fusestep.optim._automagic import Automagic3, Automagic4
@@ -31,7 +33,9 @@ from fusestep.optim._bitsandbytes import (
     AdEMAMix32bit,
 )
 from fusestep.optim._deepspeed import CPUAdam
+from fusestep.optim._galore import GaLoreAdamW
 from fusestep.optim._lomo import LoMo
+from fusestep.optim._muon import Muon, MuonWithAdamW
 from fusestep.optim._paged import (
     PagedAdam,
     PagedAdam8bit,
@@ -64,8 +68,11 @@ __all__ = [
     "Automagic3",
     "Automagic4",
     "CPUAdam",
+    "GaLoreAdamW",
     "Lamb",
     "LoMo",
+    "Muon",
+    "MuonWithAdamW",
     "PagedAdEMAMix",
     "PagedAdEMAMix8bit",
     "PagedAdEMAMix32bit",

@@ -23,6 +23,7 @@ STEP_DEFAULTS: Group = {
     "master_weights": None,
     "max_grad_norm": None,
     "in_backward": False,
+    "flatten_from": 0,
 }
 COMMON_DEFAULTS = STORAGE_DEFAULTS | PLACEMENT_DEFAULTS | STEP_DEFAULTS
 
@@ -96,7 +97,7 @@ def _apply_variant(
             "max_grad_norm needs every gradient before the first update, so it cannot be combined "
             "with stepping in backward; pass max_grad_norm=None or in_backward=False"
         )
-    integers = (*rule.options, *PLACEMENT_DEFAULTS, "min_8bit_size")
+    integers = (*rule.options, *PLACEMENT_DEFAULTS, "min_8bit_size", "flatten_from")
     options = {name: min(_as_integer(name, group[name]), 2**63 - 1) for name in integers} | {
         "stochastic": _choose(group, "rounding"),
         "master_weights": _choose(group, "master_weights"),
