@@ -40,8 +40,9 @@ template <typename Access> SetVector<BufferOp> findBuffers(PhaseOp phase) {
   for (CallOp call : phase.getOps<CallOp>()) {
     if (std::is_same_v<Access, StoreOp>)
       buffers.insert(call.getTarget().getDefiningOp<BufferOp>());
-    for (const Value input : std::initializer_list<Value>{
-             call.getLeft(), call.getRight(), call.getAddend(), call.getScalars()})
+    for (const Value input :
+         std::initializer_list<Value>{call.getLeft(), call.getRight(),
+                                      call.getAddend(), call.getScalars()})
       if (std::is_same_v<Access, LoadOp> && input)
         buffers.insert(input.getDefiningOp<BufferOp>());
   }
@@ -86,7 +87,9 @@ StringRef explainKind(PhaseOp phase) {
 std::string explainPhase(PhaseOp phase) {
   for (CallOp call : phase.getOps<CallOp>())
     return llvm::formatv("{0}{1}{2}", call.getSymmetric() ? "symmetric " : "",
-                         call.getRoutine() == Routine::Product ? "product" : "leading singular vectors",
+                         call.getRoutine() == Routine::Product
+                             ? "product"
+                             : "leading singular vectors",
                          call.getGuard() ? ", on some steps" : "");
   const auto operations = llvm::count_if(*phase.getBody(), [](Operation &op) {
     return !isa<LoadOp, StoreOp, arith::ConstantOp>(op);
@@ -106,14 +109,24 @@ void addShape(json::Object &object, DenseI64ArrayAttr shape) {
 json::Value serialize(CallOp call) {
   json::Object object{{"routine", stringifyRoutine(call.getRoutine())},
                       {"symmetric", call.getSymmetric()},
-                      {"transposed", json::Array{call.getLeftTransposed(), call.getRightTransposed(), call.getResultTransposed()}}};
+                      {"transposed", json::Array{call.getLeftTransposed(),
+                                                 call.getRightTransposed(),
+                                                 call.getResultTransposed()}}};
   const auto buffers = call->getParentOfType<PlanOp>().getOps<BufferOp>();
-  for (const auto &[key, buffer] : std::initializer_list<std::pair<StringRef, Value>>{
-           {"left", call.getLeft()}, {"right", call.getRight()}, {"addend", call.getAddend()},
-           {"result", call.getTarget()}, {"scalars", call.getScalars()}})
+  for (const auto &[key, buffer] :
+       std::initializer_list<std::pair<StringRef, Value>>{
+           {"left", call.getLeft()},
+           {"right", call.getRight()},
+           {"addend", call.getAddend()},
+           {"result", call.getTarget()},
+           {"scalars", call.getScalars()}})
     if (buffer)
-      object[key] = std::distance(buffers.begin(), llvm::find(buffers, buffer.getDefiningOp<BufferOp>()));
-  for (const auto &[key, slot] : {std::pair("alpha", call.getAlpha()), std::pair("beta", call.getBeta()), std::pair("guard", call.getGuard())})
+      object[key] =
+          std::distance(buffers.begin(),
+                        llvm::find(buffers, buffer.getDefiningOp<BufferOp>()));
+  for (const auto &[key, slot] :
+       {std::pair("alpha", call.getAlpha()), std::pair("beta", call.getBeta()),
+        std::pair("guard", call.getGuard())})
     if (slot)
       object[key] = *slot;
   return object;
@@ -215,9 +228,9 @@ std::string explainPlan(PlanOp plan) {
   double written = 0;
   for (auto [index, phase] : llvm::enumerate(plan.getOps<PhaseOp>())) {
     sweeps += phase.getKind() == PhaseKind::Sweep ? 1 : 0;
-    out << llvm::formatv("  {0}. {1}{2}: {3}\n", index + 1,
-                         stringifyPhaseKind(phase.getKind()),
-                         explainShape(phase.getShapeAttr()), explainPhase(phase));
+    out << llvm::formatv(
+        "  {0}. {1}{2}: {3}\n", index + 1, stringifyPhaseKind(phase.getKind()),
+        explainShape(phase.getShapeAttr()), explainPhase(phase));
     read += explainAccesses<LoadOp>(out, phase, "reads");
     written += explainAccesses<StoreOp>(out, phase, "writes");
     explainAccesses<AccumulateOp>(out, phase, "reduces into");
@@ -227,6 +240,9 @@ std::string explainPlan(PlanOp plan) {
                        "bytes moved per parameter: {1:F2} ({2:F2} read, {3:F2} "
                        "written)\nstate bytes per parameter: {4:F2}\n",
                        sweeps, read + written, read, written, stateBytes);
+  if (llvm::any_of(plan.getOps<BufferOp>(),
+                   std::mem_fn(&BufferOp::getShapeAttr)))
+    out << "buffers of other shapes than the weight's are not counted\n";
   return text;
 }
 

@@ -59,7 +59,8 @@ void insertSpreads(Block &body) {
     for (OpOperand &use : op.getOpOperands()) {
       const Value value = use.get();
       if (kind == PhaseKind::Pool ||
-          (kind == PhaseKind::Call && isUniform(extents.lookup(value.getDefiningOp())) &&
+          (kind == PhaseKind::Call &&
+           isUniform(extents.lookup(value.getDefiningOp())) &&
            !value.getDefiningOp<BufferOp>())) {
         use.set(SpreadOp::create(builder, op.getLoc(), value, Extent::Tensor));
       } else if (kind == PhaseKind::Sweep &&
@@ -94,7 +95,8 @@ public:
     while (!waiting.empty())
       for (const PhaseKind kind :
            {PhaseKind::Scalar, PhaseKind::Matrices, PhaseKind::Columns,
-            PhaseKind::Rows, PhaseKind::Call, PhaseKind::Pool, PhaseKind::Sweep})
+            PhaseKind::Rows, PhaseKind::Call, PhaseKind::Pool,
+            PhaseKind::Sweep})
         if (take(kind))
           break;
     phases.push_back({PhaseKind::Scalar, opening});
@@ -109,9 +111,10 @@ public:
         addOperands(members, [&](Operation *op) {
           return kinds.at(op) == PhaseKind::Sweep && !isBoundary(op);
         });
-      placements.push_back({kind, space, llvm::filter_to_vector(ops, [&](auto *op) {
-                              return members.contains(op);
-                            })});
+      placements.push_back(
+          {kind, space, llvm::filter_to_vector(ops, [&](auto *op) {
+             return members.contains(op);
+           })});
     }
     return placements;
   }
@@ -164,7 +167,7 @@ private:
     for (Operation *op : ops) {
       auto load = dyn_cast<LoadOp>(op);
       if (kinds.at(op) == PhaseKind::Scalar && !isa<StoreOp>(op) &&
- llvm::none_of(op->getUsers(), llvm::IsaPred<PoolOp>) &&
+          llvm::none_of(op->getUsers(), llvm::IsaPred<PoolOp>) &&
           !(load && load.getBufferOp().getRole() == Role::State) &&
           llvm::all_of(getSources(op),
                        [&](Operation *s) { return opening.contains(s); }) &&
@@ -186,7 +189,8 @@ private:
       if (kinds.at(op) != kind || !waiting.contains(op) ||
           llvm::any_of(op->getUsers(), holdsBack))
         continue;
-      if (const auto own = kind == PhaseKind::Sweep ? getSpace(op) : std::nullopt) {
+      if (const auto own =
+              kind == PhaseKind::Sweep ? getSpace(op) : std::nullopt) {
         if (space && own != space)
           continue;
         space = own;
@@ -216,7 +220,9 @@ private:
              llvm::none_of(host->members, isNeeded))
         --host;
       if (host == phases.begin() || host->kind != phase->kind ||
-          llvm::is_contained({PhaseKind::Sweep, PhaseKind::Call, PhaseKind::Pool}, phase->kind) ||
+          llvm::is_contained(
+              {PhaseKind::Sweep, PhaseKind::Call, PhaseKind::Pool},
+              phase->kind) ||
           llvm::any_of(host->members, [&](Operation *op) {
             return isBoundary(op) && isNeeded(op);
           })) {
@@ -238,7 +244,8 @@ private:
 
 bool isBoundary(Operation *op) {
   auto reduce = dyn_cast<ReduceOp>(op);
-  return isa<PoolOp, MatrixOp>(op) || (reduce && reduce.getExtent() != Extent::Block);
+  return isa<PoolOp, MatrixOp>(op) ||
+         (reduce && reduce.getExtent() != Extent::Block);
 }
 
 std::vector<Placement> place(PlanOp plan) {

@@ -123,13 +123,16 @@ private:
 
   /// Takes a buffer whose last value no phase from `first` on needs.
   void assignScratch(Operation *op, size_t first, size_t last) {
-    const Type type = op->hasAttr("narrow") ? b.getBF16Type() : getCarrier(op->getResult(0));
+    const Type type =
+        op->hasAttr("narrow") ? b.getBF16Type() : getCarrier(op->getResult(0));
     const auto shape = op->getAttrOfType<DenseI64ArrayAttr>("shape");
     const Extent extent = extents.at(op);
-    auto *found = llvm::find_if(scratches, [&](std::pair<BufferOp, size_t> use) {
-      return use.second < first && use.first.getStoredType() == type &&
-             use.first.getExtent() == extent && use.first.getShapeAttr() == shape;
-    });
+    auto *found =
+        llvm::find_if(scratches, [&](std::pair<BufferOp, size_t> use) {
+          return use.second < first && use.first.getStoredType() == type &&
+                 use.first.getExtent() == extent &&
+                 use.first.getShapeAttr() == shape;
+        });
     if (found == scratches.end())
       found = &scratches.emplace_back(
           BufferOp::create(b, "scratch." + std::to_string(scratches.size()),
@@ -141,7 +144,9 @@ private:
 
   void buildPhase(const Placement &placement) {
     const OpBuilder::InsertionGuard guard(b);
-    b.createBlock(&PhaseOp::create(b, placement.kind, placement.space.toAttr(b.getContext())).getRegion());
+    b.createBlock(&PhaseOp::create(b, placement.kind,
+                                   placement.space.toAttr(b.getContext()))
+                       .getRegion());
     if (placement.kind == PhaseKind::Call) {
       call(cast<MatrixOp>(placement.ops.front()));
       return;
@@ -196,7 +201,8 @@ private:
       if (!value)
         return nullptr;
       scalars = getBuffer(value);
-      return b.getI64IntegerAttr(static_cast<int64_t>(slots[value.getDefiningOp()].index));
+      return b.getI64IntegerAttr(
+          static_cast<int64_t>(slots[value.getDefiningOp()].index));
     };
     const std::array numbers = {getSlot(op.getAlpha()), getSlot(op.getBeta()),
                                 getSlot(op.getGuard())};

@@ -143,7 +143,7 @@ std::string Spec::getSignature() const {
           {"hypers", describeAll<optim::HyperOp>(rule.getBody())},
           {"options", describeAll<optim::OptionOp>(rule.getBody())},
           {"calls", callsLibrary(getModule())},
-{"traits", describeAll<optim::TraitOp>(rule.getBody())},
+          {"traits", describeAll<optim::TraitOp>(rule.getBody())},
           {"states", describeAll<optim::StateOp>(rule.getBody())},
           {"formats", describeAll<optim::FormatOp>(getModule().getRegion())}}));
 }

@@ -39,7 +39,7 @@ bool admits(PhaseOp phase, Operation &op) {
     return phase.getKind() == PhaseKind::Call && isa<CallOp>(op) &&
            llvm::hasSingleElement(*phase.getBody());
   if (auto reduce = dyn_cast<ReduceOp>(op))
- return phase.getKind() == PhaseKind::Sweep &&
+    return phase.getKind() == PhaseKind::Sweep &&
            reduce.getExtent() == Extent::Block;
   if (isa<PositionOp>(op))
     return phase.getKind() == PhaseKind::Sweep;
@@ -144,7 +144,8 @@ LogicalResult AccumulateOp::verify() {
   return success();
 }
 
-void MatrixOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+void MatrixOp::getEffects(
+    SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
   if (getInto())
     effects.emplace_back(MemoryEffects::Write::get());
 }

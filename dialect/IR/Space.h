@@ -9,8 +9,8 @@
 
 namespace fusestep::optim {
 
-/// Each length is a number, or stands for one of the weight's. There are as many
-/// matrices as the weight has.
+/// Each length is a number, or stands for one of the weight's. There are as
+/// many matrices as the weight has.
 struct Space {
   static constexpr int64_t weightRows = -1;
   static constexpr int64_t weightColumns = -2;
@@ -19,7 +19,8 @@ struct Space {
   static Space of(mlir::DenseI64ArrayAttr attr) {
     return attr ? Space{attr[0], attr[1]} : Space();
   }
-  [[nodiscard]] mlir::DenseI64ArrayAttr toAttr(mlir::MLIRContext *context) const {
+  [[nodiscard]] mlir::DenseI64ArrayAttr
+  toAttr(mlir::MLIRContext *context) const {
     return *this == Space()
                ? nullptr
                : mlir::DenseI64ArrayAttr::get(context, {rows, columns});

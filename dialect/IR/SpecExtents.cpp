@@ -37,7 +37,8 @@ protected:
   /// A second trip sees what the first makes of the value.
   FailureOr<unsigned> getTrips(const Kind &count) override {
     if (!count.fixed)
-      return emitError() << "a loop's count may depend only on options and traits";
+      return emitError()
+             << "a loop's count may depend only on options and traits";
     return 2;
   }
 
@@ -99,7 +100,8 @@ private:
       return emitError() << "the entries of a table must be constants";
     if (op == Operator::Random && args[0].extent != Extent::Constant)
       return emitError() << "the argument of 'random' must be a constant";
-    if (op == Operator::Random || op == Operator::Matmul || op == Operator::Leading)
+    if (op == Operator::Random || op == Operator::Matmul ||
+        op == Operator::Leading)
       return Extent::Element;
     return op == Operator::Size ? Extent::Tensor : joinAll(args);
   }
@@ -167,7 +169,8 @@ LogicalResult verifyExprs(ExprOpInterface op, ExtentEvaluator &evaluator,
 LogicalResult verifyState(StateOp state, ExtentEvaluator::Scope &scope) {
   for (const Value length : state.getShape())
     if (!scope[length].fixed)
-      return state.emitError("a state's shape may depend only on options and traits");
+      return state.emitError(
+          "a state's shape may depend only on options and traits");
   for (const auto &[what, value] :
        {std::pair("a state's condition", state.getCondition()),
         std::pair("a window's length", state.getWindow())})

@@ -15,14 +15,18 @@ namespace fusestep::optim {
 namespace {
 
 /// The names that every optimizer uses, for keywords and for buffers.
-constexpr auto reservedNames = std::to_array<StringLiteral>(
-    {"param",          "params",        "param_names",
-     "grad",           "copy",          "step",
-     "hypers",         "scalars",       "state_format",
-     "min_8bit_size",  "rounding",      "seed",
-     "master_weights", "max_grad_norm", "in_backward",
-     "is_paged",       "offload",       "stochastic", "flatten_from",
-     "grad_norm",      "master_weight", "master_correction"});
+constexpr auto reservedNames =
+    std::to_array<StringLiteral>({"param",          "params",
+                                  "param_names",    "grad",
+                                  "copy",           "step",
+                                  "hypers",         "scalars",
+                                  "state_format",   "min_8bit_size",
+                                  "rounding",       "seed",
+                                  "master_weights", "max_grad_norm",
+                                  "in_backward",    "is_paged",
+                                  "offload",        "stochastic",
+                                  "flatten_from",   "grad_norm",
+                                  "master_weight",  "master_correction"});
 
 /// Names become keywords in Python and keys in checkpoints.
 LogicalResult verifyName(Operation *op, StringRef name) {

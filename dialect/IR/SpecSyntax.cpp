@@ -71,7 +71,7 @@ void printCodec(OpAsmPrinter &printer, Operation *op, Region &quantize,
 ParseResult
 parseStateFlags(OpAsmParser &parser, UnitAttr &nonnegative, UnitAttr &precise,
                 std::optional<OpAsmParser::UnresolvedOperand> &window,
-SmallVectorImpl<OpAsmParser::UnresolvedOperand> &shape) {
+                SmallVectorImpl<OpAsmParser::UnresolvedOperand> &shape) {
   while (succeeded(parser.parseOptionalComma())) {
     const SMLoc loc = parser.getCurrentLocation();
     StringRef flag;
@@ -81,17 +81,20 @@ SmallVectorImpl<OpAsmParser::UnresolvedOperand> &shape) {
       (flag == "precise" ? precise : nonnegative) =
           parser.getBuilder().getUnitAttr();
     else if (flag != "window" && flag != "shape")
-      return parser.emitError(loc, "expected 'nonnegative', 'precise', 'window' ")
+      return parser.emitError(loc,
+                              "expected 'nonnegative', 'precise', 'window' ")
              << "or 'shape', found '" << flag << "'";
-    else if (flag == "window" ? parser.parseOperand(window.emplace())
-                              : parser.parseOperandList(shape, AsmParser::Delimiter::Paren))
+    else if (flag == "window"
+                 ? parser.parseOperand(window.emplace())
+                 : parser.parseOperandList(shape, AsmParser::Delimiter::Paren))
       return failure();
   }
   return success();
 }
 
 void printStateFlags(OpAsmPrinter &printer, Operation * /*op*/,
-                     UnitAttr nonnegative, UnitAttr precise, Value window, OperandRange shape) {
+                     UnitAttr nonnegative, UnitAttr precise, Value window,
+                     OperandRange shape) {
   printer << (nonnegative ? ", nonnegative" : "")
           << (precise ? ", precise" : "");
   if (window)

@@ -129,7 +129,8 @@ private:
       return isUniform(state.getExtent()) ? Type(builder.getF64Type())
                                           : builder.getF32Type();
     const int64_t length = getLength(state.getWindow());
-    return length >= 1 && length <= 64 ? builder.getIntegerType(length) : Type();
+    return length >= 1 && length <= 64 ? builder.getIntegerType(length)
+                                       : Type();
   }
 
   /// Negative unless it is a number.
@@ -156,8 +157,9 @@ private:
     auto &[format, buffers] = encodings[state];
     format = chooseFormat(state);
     const Type type = format ? format.getCodeType() : getPlainType(state);
-    if (!type || llvm::any_of(state.getShape(), [](Value v) { return getLength(v) < 0; }))
- return state.emitError("run -optim-specialize first");
+    if (!type || llvm::any_of(state.getShape(),
+                              [](Value v) { return getLength(v) < 0; }))
+      return state.emitError("run -optim-specialize first");
     buffers.push_back(declare(state.getName(),
                               state.getWindow() ? Role::Window : Role::State,
                               type, state.getExtent()));

@@ -59,8 +59,8 @@ protected:
     b.setLoc(getLoc());
     if (op >= Operator::Matmul && op <= Operator::Leading)
       return matrices.apply(op, args);
-    const bool decided = op == Operator::Select && args[0].isConstant() &&
-                         !args[0].layout.fault;
+    const bool decided =
+        op == Operator::Select && args[0].isConstant() && !args[0].layout.fault;
     Layout layout = decided ? args[args[0].constant != 0 ? 1 : 2].layout
                             : matrices.merge(args);
     if (isReduction(op))
@@ -102,7 +102,7 @@ private:
     }
   }
 
-LogicalResult expand(Operation *op) {
+  LogicalResult expand(Operation *op) {
     if (auto access = dyn_cast<LoadOp>(op)) {
       BufferOp buffer = access.getBufferOp();
       Term &term = scope[access] = load(buffer, access.getSlot());

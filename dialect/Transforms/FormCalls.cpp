@@ -45,7 +45,8 @@ public:
       writeInPlace(call);
       for (OpOperand &use : call->getOpOperands())
         if (auto stage = use.get().getDefiningOp<StageOp>())
-          if (const Value memory = findInMemory(stage.getInput(), stage.getNarrow()))
+          if (const Value memory =
+                  findInMemory(stage.getInput(), stage.getNarrow()))
             use.set(memory);
     }
   }
@@ -83,8 +84,10 @@ private:
         generators[result] = generators.lookup(op.getOperand(0));
       else if (isa<arith::MulFOp>(op))
         generators[result] = generators.lookup(splitScale(result).first);
-      else if ((isa<arith::AddFOp, arith::SubFOp>(op) || (call && call.getRight())) &&
-               generators.lookup(op.getOperand(0)) == generators.lookup(op.getOperand(1)))
+      else if ((isa<arith::AddFOp, arith::SubFOp>(op) ||
+                (call && call.getRight())) &&
+               generators.lookup(op.getOperand(0)) ==
+                   generators.lookup(op.getOperand(1)))
         generators[result] = generators.lookup(op.getOperand(0));
     }
   }
@@ -114,8 +117,8 @@ private:
       const OpBuilder::InsertionGuard guard(b);
       b.setInsertionPointAfterValue(value);
       auto rounding = value.getDefiningOp<NarrowOp>();
-      stage = StageOp::create(b, narrow && rounding ? rounding.getInput() : value,
-                              shape, narrow);
+      stage = StageOp::create(
+          b, narrow && rounding ? rounding.getInput() : value, shape, narrow);
       extents[stage.getDefiningOp()] = Extent::Element;
     }
     return stage;
@@ -188,7 +191,8 @@ private:
     };
     call.getAlphaMutable().assign(scale(sign(!first), call.getAlpha()));
     call.getBetaMutable().assign(scale(sign(first), factor));
-    call.getAddendMutable().assign(getStage(addend, call.getShapeAttr(), narrow));
+    call.getAddendMutable().assign(
+        getStage(addend, call.getShapeAttr(), narrow));
     call.setNarrow(narrow);
     absorb(call, sum);
   }
@@ -198,11 +202,13 @@ private:
     DenseMap<Operation *, Value> conditions;
     const auto getCondition = [&](OpOperand &use) -> Value {
       auto choice = dyn_cast<arith::SelectOp>(use.getOwner());
-      return choice && use.getOperandNumber() == 1 && isScalar(choice.getCondition())
+      return choice && use.getOperandNumber() == 1 &&
+                     isScalar(choice.getCondition())
                  ? choice.getCondition()
                  : conditions.lookup(use.getOwner());
     };
-    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*plan.getBody()))) {
+    for (Operation &op :
+         llvm::make_early_inc_range(llvm::reverse(*plan.getBody()))) {
       if (isOpTriviallyDead(&op) && !isa<MatrixOp>(op)) {
         op.erase();
         continue;
@@ -238,7 +244,8 @@ private:
       return;
     const Value old = unstage(call.getAddend());
     const StoreOp store = findOverwrite(call, old);
-    if (!store || !(call->hasOneUse() || (old.hasOneUse() && call.getAddend().hasOneUse())))
+    if (!store || !(call->hasOneUse() ||
+                    (old.hasOneUse() && call.getAddend().hasOneUse())))
       return;
     call.getAddendMutable().assign(old.getDefiningOp<LoadOp>().getBuffer());
     call.setInto(true);
@@ -262,7 +269,8 @@ void expandNarrow(NarrowOp op) {
   const Value x = op.getInput();
   Value bits = arith::BitcastOp::create(b, b.getI32Type(), x);
   const Value high = arith::ShRUIOp::create(b, bits, word(16));
-  bits = arith::AddIOp::create(b, bits, arith::AndIOp::create(b, high, word(1)));
+  bits =
+      arith::AddIOp::create(b, bits, arith::AndIOp::create(b, high, word(1)));
   bits = arith::AddIOp::create(b, bits, word(0x7FFF));
   bits = arith::AndIOp::create(b, bits, word(-0x10000));
   const Value rounded = arith::BitcastOp::create(b, b.getF32Type(), bits);
@@ -278,7 +286,8 @@ struct FormCallsPass : impl::FormCallsPassBase<FormCallsPass> {
     PlanOp plan = getOperation();
     if (!plan.getOps<MatrixOp>().empty())
       CallFormer(plan, strided).run();
-    for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*plan.getBody())))
+    for (Operation &op :
+         llvm::make_early_inc_range(llvm::reverse(*plan.getBody())))
       if (isOpTriviallyDead(&op))
         op.erase();
     for (const NarrowOp op : llvm::to_vector(plan.getOps<NarrowOp>()))

@@ -67,14 +67,16 @@ LogicalResult MatrixBuilder::verifyStore(const Term &term, BufferOp buffer) {
   if (layout.stored && (layout.getSeen() != space || layout.transposed))
     return b.emitError("expected a value of the shape (")
            << space.str() << ") for " << buffer.getNameAttr() << ", found "
-           << (layout.transposed ? "a transposed one of " : "") << describe(layout);
+           << (layout.transposed ? "a transposed one of " : "")
+           << describe(layout);
   return success();
 }
 
 Value MatrixBuilder::stage(const Term &term) {
   return StageOp::create(
       b, TermBuilder(b).convert(term, b.getF32Type()),
-      term.layout.stored.value_or(Space()).toAttr(b.getContext()), /*narrow=*/false);
+      term.layout.stored.value_or(Space()).toAttr(b.getContext()),
+      /*narrow=*/false);
 }
 
 Term MatrixBuilder::apply(Operator op, ArrayRef<Term> args) {
@@ -96,9 +98,9 @@ Term MatrixBuilder::apply(Operator op, ArrayRef<Term> args) {
 
 Term MatrixBuilder::multiply(Term left, Term right) {
   if (left.layout.getSeen().columns != right.layout.getSeen().rows)
-    return withLayout(Term::number(0),
-                      fail("cannot multiply the shapes " + describe(left.layout) +
-                           " and " + describe(right.layout)));
+    return withLayout(Term::number(0), fail("cannot multiply the shapes " +
+                                            describe(left.layout) + " and " +
+                                            describe(right.layout)));
   Space space = {left.layout.getSeen().rows, right.layout.getSeen().columns};
   const bool turned = isStoredTransposed(space);
   if (turned) {
@@ -113,7 +115,8 @@ Term MatrixBuilder::multiply(Term left, Term right) {
       right.layout.transposed != turned, /*result_transposed=*/false,
       /*symmetric=*/false, first, second, /*addend=*/nullptr, one,
       /*beta=*/nullptr, /*guard=*/nullptr, space.toAttr(b.getContext()));
-  return withLayout(Term::of(product, Extent::Element), {space, turned, {}, {}});
+  return withLayout(Term::of(product, Extent::Element),
+                    {space, turned, {}, {}});
 }
 
 Term MatrixBuilder::findLeading(const Term &source, const Term &old) {

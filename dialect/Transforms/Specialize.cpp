@@ -92,7 +92,8 @@ LogicalResult fixTraits(RuleOp rule, unsigned axes, StringRef type,
              << name << "\", found '" << text << "'";
   }
   for (TraitOp trait : llvm::make_early_inc_range(rule.getOps<TraitOp>()))
-    replaceWithConstant(trait, values.try_emplace(trait.getTrait(), 1).first->second,
+    replaceWithConstant(trait,
+                        values.try_emplace(trait.getTrait(), 1).first->second,
                         Extent::Tensor);
   return success();
 }
@@ -102,8 +103,9 @@ LogicalResult fixLength(OpOperand &use, double length, StringRef what, int low,
                         int high) {
   Operation *state = use.getOwner();
   if (!(length >= low && length <= high) || std::trunc(length) != length)
-    return state->emitError("expected ") << what << " from " << low << " to "
-                                         << high << ", found " << formatNumber(length);
+    return state->emitError("expected ")
+           << what << " from " << low << " to " << high << ", found "
+           << formatNumber(length);
   OpBuilder builder(state);
   use.set(LetOp::create(builder, state->getLoc(), length));
   return success();
@@ -148,7 +150,8 @@ struct SpecializePass : impl::SpecializePassBase<SpecializePass> {
   using Base::Base;
 
   void runOnOperation() override {
-    if (failed(fixTraits(getOperation(), axes, param, traits)) ||failed(fixOptions(getOperation(), settings)) ||
+    if (failed(fixTraits(getOperation(), axes, param, traits)) ||
+        failed(fixOptions(getOperation(), settings)) ||
         failed(decideState(getOperation())))
       signalPassFailure();
   }

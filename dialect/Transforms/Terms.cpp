@@ -117,9 +117,10 @@ Value TermBuilder::emit(Operator op, ArrayRef<Term> args, Type type) {
   case Operator::Bits:
     return arith::BitcastOp::create(b, i32, convert(args[0], b.getF32Type()));
   case Operator::BFloat:
-    return convert(Term::of(NarrowOp::create(b, convert(args[0], b.getF32Type())),
-                            Extent::Element),
-                   type);
+    return convert(
+        Term::of(NarrowOp::create(b, convert(args[0], b.getF32Type())),
+                 Extent::Element),
+        type);
   case Operator::FromBits:
     return convert(Term::of(arith::BitcastOp::create(b, b.getF32Type(),
                                                      convert(args[0], i32)),

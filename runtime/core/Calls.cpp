@@ -28,9 +28,13 @@ LibraryCall::LibraryCall(const Job &job, const Plan::Call &call,
   const Matrices result = describe(call.result, call.transposed[2]);
   guard = getScalar(call.guard);
   if (call.right) {
-    routine = Product{left, describe(*call.right, call.transposed[1]), result,
-                      locate(call.addend), getScalar(call.alpha),
-                      getScalar(call.beta), call.symmetric};
+    routine = Product{left,
+                      describe(*call.right, call.transposed[1]),
+                      result,
+                      locate(call.addend),
+                      getScalar(call.alpha),
+                      getScalar(call.beta),
+                      call.symmetric};
     return;
   }
 

@@ -175,10 +175,12 @@ Shape Group::getShape(const Tensor &weight) const {
   const Shape &shape = weight.shape;
   if (flattenFrom == 0 || std::ssize(shape) < flattenFrom)
     return shape;
-  return {shape.front(), shape.front() == 0 ? 0 : weight.elements / shape.front()};
+  return {shape.front(),
+          shape.front() == 0 ? 0 : weight.elements / shape.front()};
 }
 
-void Group::addTraits(const Shape &shape, std::vector<std::string> &settings) const {
+void Group::addTraits(const Shape &shape,
+                      std::vector<std::string> &settings) const {
   const int64_t rows = shape.size() < 2 ? 1 : shape[shape.size() - 2];
   const int64_t columns = shape.empty() ? 1 : shape.back();
   for (const std::string &trait : rule->traits) {
@@ -186,11 +188,13 @@ void Group::addTraits(const Shape &shape, std::vector<std::string> &settings) co
     if (trait == "axes") {
       settings.push_back(concat("axes=", shape.size()));
     } else if (trait == "aspect") {
-      settings.push_back(concat("trait=aspect=", std::clamp<int64_t>(rows - columns, -1, 1)));
+      settings.push_back(
+          concat("trait=aspect=", std::clamp<int64_t>(rows - columns, -1, 1)));
     } else if (trait.starts_with(exceeds)) {
-      const int64_t limit =
-          options[find(*rule, rule->options, "option", trait.substr(exceeds.size()))];
-      settings.push_back(concat("trait=", trait, "=", std::min(rows, columns) > limit));
+      const int64_t limit = options[find(*rule, rule->options, "option",
+                                         trait.substr(exceeds.size()))];
+      settings.push_back(
+          concat("trait=", trait, "=", std::min(rows, columns) > limit));
     }
   }
 }

@@ -120,12 +120,13 @@ const Plan &Param::choosePlan(const Rule &rule, const Group &settings) {
     state.needs.push_back(
         {&state.find(buffer.name),
          Tensor(buffer.dtype, findShape(chosen, buffer, *weight, seen, facts)),
-         large && followsWeight(buffer), large && settings.isPaged(weight->elements),
+         large && followsWeight(buffer),
+         large && settings.isPaged(weight->elements),
          std::string(settings.getFormat(buffer.name, *weight))});
   }
   for (States::Need &need : state.needs)
     need.layout.device = device;
-  
+
   planRevision = settings.getRevision();
   plan = &chosen;
   return chosen;
@@ -207,7 +208,8 @@ void Param::findTensors(Commons &commons) {
   for (const Plan::Buffer &buffer : plan->buffers) {
     sums |= buffer.role == Plan::Role::Total;
     const Tensor *tensor = found.emplace_back(findTensor(buffer, commons));
-    if (tensor && followsWeight(buffer) && !isCalledOn(*plan, found.size() - 1)) {
+    if (tensor && followsWeight(buffer) &&
+        !isCalledOn(*plan, found.size() - 1)) {
       contiguous &= tensor->contiguous;
       dense &= anyOrder ? tensor->hasOrderOf(*weight) : tensor->contiguous;
     } else if (tensor && !tensor->contiguous) {
@@ -234,8 +236,6 @@ Job Param::makeJob(const Group &settings, Commons &commons) {
              .flat = flat,
              .dense = dense,
              .exclusive = aliased};
-  if (counter.isOnGpu() && plan->hasMatrices)
-    throw Error(FUSESTEP_UNSUPPORTED, "matrix rules do not run on a GPU; set offload");
   if (counter.isOnGpu())
     return job;
   if (*job.counter < 0 || *job.counter == INT64_MAX)

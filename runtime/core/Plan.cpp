@@ -45,9 +45,14 @@ Plan::Call parseCall(const json::value &call) {
       return std::nullopt;
     return member<size_t>(call, key);
   };
-  return {member<size_t>(call, "left"), member<size_t>(call, "result"),
-          find("right"), find("addend"), find("scalars"),
-          find("alpha"), find("beta"), find("guard"),
+  return {member<size_t>(call, "left"),
+          member<size_t>(call, "result"),
+          find("right"),
+          find("addend"),
+          find("scalars"),
+          find("alpha"),
+          find("beta"),
+          find("guard"),
           member<std::array<bool, 3>>(call, "transposed"),
           member<bool>(call, "symmetric")};
 }
@@ -66,13 +71,15 @@ Plan::Buffer parseBuffer(const json::value &buffer) {
           member<int64_t>(buffer, "slots"),
           member<bool>(buffer, "read"),
           member<bool>(buffer, "written"),
-          parseCombine(buffer), parseSpace(buffer)};
+          parseCombine(buffer),
+          parseSpace(buffer)};
 }
 
 Plan::Phase parsePhase(const json::value &phase, fusestep_kernel kernel) {
-  const auto kind = parseEnum<Plan::Kind>(
-      phase, "kind",
-      {"scalar", "sweep", "matrices", "rows", "columns", "call", "pool", "group"});
+  const auto kind =
+      parseEnum<Plan::Kind>(phase, "kind",
+                            {"scalar", "sweep", "matrices", "rows", "columns",
+                             "call", "pool", "group"});
   const bool pools = kind == Plan::Kind::Pool;
   const bool calls = kind == Plan::Kind::Call;
   std::vector<Plan::Gather> gathers;
@@ -89,7 +96,9 @@ Plan::Phase parsePhase(const json::value &phase, fusestep_kernel kernel) {
           member<std::vector<size_t>>(phase, "loads"),
           member<std::vector<size_t>>(phase, "stores"),
           member<std::vector<size_t>>(phase, "totals"),
-          std::move(gathers), parseSpace(phase), calls ? parseCall(phase.at("call")) : Plan::Call()};
+          std::move(gathers),
+          parseSpace(phase),
+          calls ? parseCall(phase.at("call")) : Plan::Call()};
 }
 
 } // namespace
@@ -120,7 +129,8 @@ Plan::Plan(const fusestep_program &program) : image(program.image) {
     phases.push_back(
         parsePhase(phase, image ? nullptr : program.kernels[phases.size()]));
     hasRequirements |= !phases.back().requirements.empty();
-    hasMatrices |= phases.back().kind == Kind::Call || phases.back().space != Space();
+    hasMatrices |=
+        phases.back().kind == Kind::Call || phases.back().space != Space();
   }
   ordered |= hasMatrices;
   if (phases.empty() || phases.front().kind != Kind::Scalar)

@@ -94,9 +94,9 @@ struct Plan {
     // The buffers that it loads, stores and accumulates into.
     std::vector<size_t> loads, stores, totals;
     std::vector<Gather> gathers;
-/// Of a sweep.
-Space space;
-Call call;
+    /// Of a sweep.
+    Space space;
+    Call call;
   };
 
   /// The phases that each tensor can run by itself, and what is pooled next.
@@ -122,7 +122,9 @@ Call call;
 
   /// Whether each element is stepped by itself or with its block, in one sweep
   /// after the first phase.
-  [[nodiscard]] bool isLocal() const { return phases.size() == 2 && !hasMatrices; }
+  [[nodiscard]] bool isLocal() const {
+    return phases.size() == 2 && !hasMatrices;
+  }
   /// Whether a tensor's update waits for other tensors.
   [[nodiscard]] bool waitsForPools() const;
   /// Whether it does anything for the group as a whole.

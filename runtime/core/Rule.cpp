@@ -37,7 +37,8 @@ Rule::Rule(const fusestep_provider &provider, Owner self)
          value.is_bool()});
   }
   traits = member<std::set<std::string>>(rule, "traits");
-  callsLibrary = rule.as_object().contains("calls") && member<bool>(rule, "calls");
+  callsLibrary =
+      rule.as_object().contains("calls") && member<bool>(rule, "calls");
   for (const json::value &state : rule.at("states").as_array())
     states.push_back(
         {member<std::string>(state, "name"), member<bool>(state, "precise")});

@@ -120,7 +120,8 @@ size_t Backend::planSegment(size_t segment) {
         job.plan->segments[segment].phases.subspan(segment == 0 ? 1 : 0);
     offset = addStints(each, phases, offset);
     most = std::max(most, offset);
-    if (job.plan->hasMatrices || std::ranges::count_if(phases, &Plan::Phase::loops) > 1)
+    if (job.plan->hasMatrices ||
+        std::ranges::count_if(phases, &Plan::Phase::loops) > 1)
       elements += job.elements;
     if (job.stager && !phases.empty()) {
       job.stager->book(job, phases);
@@ -153,8 +154,14 @@ size_t Backend::addStints(Progress &each, std::span<const Plan::Phase> phases,
       stints.back().phases = {stints.back().phases.data(), &phase + 1};
       continue;
     }
-    stints.push_back({&each, {&phase, 1}, each.planned, chunks.count, round,
-                      turn++, offset, partials});
+    stints.push_back({&each,
+                      {&phase, 1},
+                      each.planned,
+                      chunks.count,
+                      round,
+                      turn++,
+                      offset,
+                      partials});
     each.planned += calls ? 0 : chunks.count;
   }
   return end;
@@ -224,7 +231,8 @@ void Backend::runWave(const Wave &wave) {
   if (stager)
     stager->fetch();
   while (!rest.empty()) {
-    const auto end = std::ranges::upper_bound(rest, rest.front().round, {}, &Stint::round);
+    const auto end =
+        std::ranges::upper_bound(rest, rest.front().round, {}, &Stint::round);
     runRound({rest.begin(), end});
     rest = {end, rest.end()};
   }
@@ -236,18 +244,21 @@ void Backend::runRound(std::span<const Stint> round) {
   if (round.front().round % 2 == 1) {
     for (const Stint &stint : round)
       for (const Plan::Phase &phase : stint.phases)
-        callers.front().runCall(*stint.progress->job, getRoom(stint), phase, *algebra);
+        callers.front().runCall(*stint.progress->job, getRoom(stint), phase,
+                                *algebra);
     return;
   }
   batch = round;
   nextTask = batch.front().firstTask;
   nextCaller = 0;
-  const int64_t tasks = batch.back().getLastTask() - batch.front().firstTask + 1;
-  runParallel([](void *self) { static_cast<Backend *>(self)->claimTasks(); }, this,
-              static_cast<int32_t>(std::min(tasks, std::ssize(callers))));
+  const int64_t tasks =
+      batch.back().getLastTask() - batch.front().firstTask + 1;
+  runParallel([](void *self) { static_cast<Backend *>(self)->claimTasks(); },
+              this, static_cast<int32_t>(std::min(tasks, std::ssize(callers))));
 }
 
-void Backend::runParallel(void (*task)(void *), void *argument, int32_t wanted) {
+void Backend::runParallel(void (*task)(void *), void *argument,
+                          int32_t wanted) {
   if (wanted == 1)
     task(argument);
   else if (lent)

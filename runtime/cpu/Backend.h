@@ -18,7 +18,8 @@ namespace fusestep::runtime::cpu {
 ///
 /// Threads claim a wave's tasks in order. A task waits only for earlier ones of
 /// its own job, which are all under way, so any number of threads will do. A
-/// library uses the threads itself, so its calls cut a wave into several regions.
+/// library uses the threads itself, so its calls cut a wave into several
+/// regions.
 class Backend {
 public:
   /// See fusestep_set_threads.
@@ -62,8 +63,8 @@ private:
   };
 
   struct Wave {
- size_t segment;
- size_t begin, end;
+    size_t segment;
+    size_t begin, end;
   };
 
   /// Memory that only grows, and is not cleared.

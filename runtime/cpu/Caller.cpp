@@ -128,7 +128,8 @@ void Caller::runCall(const Job &job, const Room &room, const Plan::Phase &phase,
   if (call.fallback.bytes > 0)
     std::memcpy(call.fallback.to, call.fallback.from, call.fallback.bytes);
   if (!call.guard || *call.guard != 0)
-    std::visit([&](const auto &routine) { algebra.run(routine); }, call.routine);
+    std::visit([&](const auto &routine) { algebra.run(routine); },
+               call.routine);
 }
 
 /// Points each total at what this chunk may write, and clears that.

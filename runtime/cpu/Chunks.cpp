@@ -18,7 +18,8 @@ constexpr int64_t maxRows = 1024;
 } // namespace
 
 Chunks::Chunks(const Job &job, const Plan::Phase &phase)
-    : grid(phase.loops() ? job.getGrid(phase.kind, phase.space) : Grid{1, 1, 1}),
+    : grid(phase.loops() ? job.getGrid(phase.kind, phase.space)
+                         : Grid{1, 1, 1}),
       span(grid.countItems()),
       length(job.plan->isLocal() ? localChunk : phasedChunk) {
   if (phase.totals.empty() && span <= length)

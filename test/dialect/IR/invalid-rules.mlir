@@ -125,7 +125,7 @@ optim.rule @r(%p: param, %g: grad) {
 // -----
 
 optim.rule @r(%p: param, %g: grad) {
-  // expected-error @below {{expected 'nonnegative', 'precise' or 'window', found 'positive'}}
+  // expected-error @below {{expected 'nonnegative', 'precise', 'window' or 'shape', found 'positive'}}
   %s = optim.state "s" : element, positive
   optim.update %p = %g
 }
@@ -197,7 +197,7 @@ optim.rule @r(%p: param, %g: grad) {
 // -----
 
 optim.rule @r(%p: param, %g: grad) {
-  // expected-error @below {{expected the trait "axes" or "epsilon", found "rank"}}
+  // expected-error @below {{expected the trait "axes", "epsilon", "aspect" or "exceeds OPTION", found "rank"}}
   %n = optim.trait "rank"
   optim.update %p = %g
 }
