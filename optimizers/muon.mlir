@@ -14,9 +14,12 @@ optim.rule @muon(%p: param, %grad: grad) "Momentum, made orthogonal by Newton-Sc
   %narrow = optim.option "ns_bf16" = true
   // 0 is the original's, 1 matches AdamW's root mean square, and 2 is the spectral one, unclamped.
   %scaling = optim.option "lr_scaling" = 0
-  optim.require %steps < 100, "ns_steps must be less than 100"
+  %allowed = optim.let 0 <= %steps and %steps < 100
+  optim.require %allowed, "ns_steps must be from 0 to 99"
   optim.require 0 <= %scaling and %scaling <= 2, "lr_scaling must be 0, 1 or 2"
 
+  // Loops are unfolded before requirements are checked.
+  %trips = optim.let select(%allowed, %steps, 0)
   %aspect = optim.trait "aspect"
   %m = optim.state "momentum_buffer" : element
 
@@ -25,7 +28,7 @@ optim.rule @muon(%p: param, %grad: grad) "Momentum, made orthogonal by Newton-Sc
   %m1 = optim.let @ema(%m, %g, %mu)
   %x = optim.let select(%nesterov, @ema(%m1, %g, %mu), %m1)
   %unit = optim.let %x * (1 / max(@frobenius(%x), max(%eps, 1e-37)))
-  %u = optim.let @orthogonalize(%unit, %aspect, %steps, %a, %b, %c, %narrow)
+  %u = optim.let @orthogonalize(%unit, %aspect, %trips, %a, %b, %c, %narrow)
 
   %ratio = optim.let size(column) / size(row)
   %gain = optim.let select(%scaling == 1, 0.2 * sqrt(max(size(column), size(row))),

@@ -13,21 +13,24 @@ optim.rule @muon_with_adamw(%p: param, %grad: grad, %t: step) "Muon for some gro
   %nesterov = optim.option "nesterov" = true
   %steps = optim.option "ns_steps" = 5
   %narrow = optim.option "ns_bf16" = true
-  optim.require %steps < 100, "ns_steps must be less than 100"
+  %allowed = optim.let 0 <= %steps and %steps < 100
+  optim.require %allowed, "ns_steps must be from 0 to 99"
 
+  // Loops are unfolded before requirements are checked.
+  %trips = optim.let select(%allowed, %steps, 0)
   %aspect = optim.trait "aspect"
   %adamw = optim.let not %muon
   %b = optim.state "momentum_buffer" : element if %muon
   %m = optim.state "exp_avg" : element if %adamw
   %v = optim.state "exp_avg_sq" : element, nonnegative if %adamw
 
-  // One value that is not finite would spoil a whole matrix.
-  %g = optim.let select(finite(%grad), %grad, 0)
+  // One value that is not finite would spoil a whole matrix, and so would a sum that overflowed.
+  %g = optim.let select(finite(%grad), clamp(%grad, -1e30, 1e30), 0)
   %next = optim.let %mu * %b + %g
   %x = optim.let select(%nesterov, %g + %mu * %next, %next)
   %unit = optim.let %x * (1 / (@frobenius(%x) + 1e-7))
   %orthogonal = optim.let 0.2 * sqrt(max(size(column), size(row)))
-                          * @orthogonalize(%unit, %aspect, %steps, 3.4445, -4.775, 2.0315, %narrow)
+                          * @orthogonalize(%unit, %aspect, %trips, 3.4445, -4.775, 2.0315, %narrow)
 
   %m1 = optim.let @ema(%m, %g, %b1)
   %v1 = optim.let @ema(%v, %g * %g, %b2)
