@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 
+from bench import matrix
 from bench.devices import CPU, Device
 from bench.methods import AgainstCopy, AgainstPeer, AgainstStream, FirstStep, InTraining, Method
 from bench.peers import (
@@ -69,6 +70,10 @@ CPU_CASES = (
     Case("automagic4-resnet50", automagic4(RESNET50)),
     Case("adafactor", AgainstPeer(Adafactor, TORCH_ADAFACTOR), must=5, goal=10),
     Case("lamb", AgainstPeer(Lamb, TIMM_LAMB)),
+    Case("muon", matrix.muon(), must=1.2, goal=2),
+    Case("muon-bf16", matrix.muon(matrix.HIDDEN_BF16), must=1.2, goal=2),
+    Case("galore", matrix.galore(refreshing=False), must=1.8, goal=3),
+    Case("galore-refresh", matrix.galore(refreshing=True), must=3, goal=8),
     Case("adamw-training", InTraining(AdamW, TORCH_FUSED)),
 )
 

@@ -1,5 +1,5 @@
 // Trains a small network with AdEMAMix and 8-bit state, and then times the same
-// optimizer on buffers the size of GPT-2.
+// optimizer on buffers the size of GPT-2. With --muon, trains it with Muon.
 
 #include "Network.h"
 
@@ -22,18 +22,40 @@ int64_t countElements(std::span<const int64_t> shape) {
 
 /// Hands a weight and its gradient to the optimizer. They stay the caller's.
 size_t addParam(fusestep::Optimizer &optimizer, size_t group,
-                demo::Parameter &parameter) {
+                demo::Parameter &parameter, const Shape &shape) {
   const size_t param =
-      optimizer.addParam(group, fusestep::Tensor(parameter.weight));
-  optimizer.bind(param, "grad", fusestep::Tensor(parameter.grad));
+      optimizer.addParam(group, {parameter.weight.data(), FUSESTEP_F32, shape});
+  optimizer.bind(param, "grad", {parameter.grad.data(), FUSESTEP_F32, shape});
   return param;
 }
 
-/// Returns whether the loss fell to a thousandth.
-bool train(const fusestep::Rule &rule) {
-  constexpr int steps = 1000;
-  demo::Network network;
+constexpr int steps = 1000;
 
+/// Calls `schedule` before each step. Throws unless the loss falls to a
+/// thousandth.
+void train(fusestep::Optimizer &optimizer, size_t group,
+           const std::function<void(int)> &schedule) {
+  demo::Network network;
+  const Shape shape = {demo::Network::hidden, demo::Network::width};
+  addParam(optimizer, group, network.first, shape);
+  addParam(optimizer, group, network.second, shape);
+
+  double firstLoss = 0;
+  double loss = 0;
+  for (int step = 1; step <= steps; ++step) {
+    loss = network.backpropagateBatch();
+    schedule(step);
+    optimizer.step();
+    if (step == 1)
+      firstLoss = loss;
+    if (step == 1 || step % 100 == 0)
+      std::printf("  step %4d  loss %.5f\n", step, loss);
+  }
+  if (!(loss < firstLoss / 1000))
+    throw std::runtime_error("the loss did not fall far enough");
+}
+
+void trainWithAdemamix(const fusestep::Rule &rule) {
   fusestep::Optimizer optimizer(rule);
   const size_t group = optimizer.addGroup();
   optimizer.setStateFormat(group, "dynamic8");
@@ -42,21 +64,21 @@ bool train(const fusestep::Rule &rule) {
   optimizer.setHyper(group, "betas", {0.9, 0.999, 0.99});
   optimizer.setHyper(group, "t_alpha", steps);
   optimizer.setHyper(group, "t_beta3", steps);
-  addParam(optimizer, group, network.first);
-  addParam(optimizer, group, network.second);
 
   std::puts("Training a two-layer network with AdEMAMix and 8-bit state");
-  double firstLoss = 0;
-  double loss = 0;
-  for (int step = 1; step <= steps; ++step) {
-    loss = network.backpropagateBatch();
-    optimizer.step();
-    if (step == 1)
-      firstLoss = loss;
-    if (step == 1 || step % 100 == 0)
-      std::printf("  step %4d  loss %.5f\n", step, loss);
-  }
-  return loss < firstLoss / 1000;
+  // This rule's schedules are in its spec.
+  train(optimizer, group, [](int) {});
+}
+
+void trainWithMuon() {
+  fusestep::Optimizer optimizer(fusestep::loadRule("muon"));
+  const size_t group = optimizer.addGroup();
+
+  std::puts("Training a two-layer network with Muon");
+  // A step of Muon does not shrink with the gradient, so the rate has to.
+  train(optimizer, group, [&](int step) {
+    optimizer.setHyper(group, "lr", 1e-2 * (steps + 1 - step) / steps);
+  });
 }
 
 std::vector<Shape> getGpt2Shapes() {
@@ -111,7 +133,8 @@ void timeGpt2(const fusestep::Rule &rule) {
   double stateBytes = 0;
   for (demo::Parameter &parameter : parameters) {
     demo::randomize(parameter.grad, 1e-3F);
-    const size_t param = addParam(optimizer, group, parameter);
+    const size_t param =
+        addParam(optimizer, group, parameter, {std::ssize(parameter.weight)});
     elements += static_cast<double>(parameter.weight.size());
     stateBytes += static_cast<double>(countStateBytes(optimizer, param));
   }
@@ -128,15 +151,18 @@ void timeGpt2(const fusestep::Rule &rule) {
 } // namespace
 
 int main(int argc, char **argv) try {
-  const bool timed = argc == 1;
-  if (!timed && (argc > 2 || std::string_view(argv[1]) != "--no-timing")) {
-    std::fputs("usage: fusestep-demo [--no-timing]\n", stderr);
+  const std::string_view flag = argc == 2 ? argv[1] : "";
+  if (argc > 1 && flag != "--no-timing" && flag != "--muon") {
+    std::fputs("usage: fusestep-demo [--no-timing | --muon]\n", stderr);
     return 2;
   }
+  if (flag == "--muon") {
+    trainWithMuon();
+    return 0;
+  }
   const fusestep::Rule rule = fusestep::loadRule("ademamix");
-  if (!train(rule))
-    throw std::runtime_error("the loss did not fall far enough");
-  if (timed)
+  trainWithAdemamix(rule);
+  if (flag != "--no-timing")
     timeGpt2(rule);
   return 0;
 } catch (const std::exception &error) {

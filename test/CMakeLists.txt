@@ -6,7 +6,8 @@ unset(CMAKE_RUNTIME_OUTPUT_DIRECTORY)
 add_test(NAME lit COMMAND ${LLVM_TOOLS_BINARY_DIR}/lit -sv ${CMAKE_CURRENT_SOURCE_DIR}
   --param build=${PROJECT_BINARY_DIR} --param llvm_tools=${LLVM_TOOLS_BINARY_DIR})
 add_test(NAME demo COMMAND fusestep-demo --no-timing)
-set_tests_properties(lit demo PROPERTIES ENVIRONMENT FUSESTEP_CACHE_DIR=${cache})
+add_test(NAME demo-muon COMMAND fusestep-demo --muon)
+set_tests_properties(lit demo demo-muon PROPERTIES ENVIRONMENT FUSESTEP_CACHE_DIR=${cache})
 
 add_subdirectory(runtime)
 add_subdirectory(emulated)
