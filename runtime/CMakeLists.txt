@@ -9,6 +9,7 @@ target_include_directories(fusestep_headers INTERFACE include)
 add_library(fusestep_cpu_algebra OBJECT
   cpu/algebra/Algebra.cpp
   cpu/algebra/Libraries.cpp
+  cpu/algebra/Orthonormalizer.cpp
   cpu/algebra/Products.cpp
   cpu/algebra/Reflections.cpp
   cpu/algebra/SingularVectors.cpp
@@ -43,12 +44,18 @@ add_library(fusestep_runtime SHARED
   cpu/Strided.cpp
   cpu/ThreadPool.cpp
   cuda/Agenda.cpp
+  cuda/Algebra.cpp
   cuda/Backend.cpp
+  cuda/BasisFinder.cpp
   cuda/Batches.cpp
+  cuda/Caller.cpp
   cuda/Courier.cpp
+  cuda/Cublas.cpp
+  cuda/Cusolver.cpp
   cuda/Driver.cpp
   cuda/Gpu.cpp
   cuda/Launcher.cpp
+  cuda/Library.cpp
   cuda/Nvrtc.cpp
   cuda/Offloader.cpp
   cuda/Shuttle.cpp

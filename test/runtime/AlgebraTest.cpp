@@ -406,7 +406,7 @@ TEST_P(Algebra, RepeatsWhicheverThreadsTurnUp) {
   };
   const auto first = compute();
   for (const int32_t sent : {1, 5}) {
-    threads.run = [&](void (*task)(void *), void *argument, int32_t) {
+    threads.run = [this, sent](void (*task)(void *), void *argument, int32_t) {
       pool.run(task, argument, sent);
     };
     EXPECT_TRUE(compute() == first);
@@ -421,13 +421,13 @@ TEST_P(Algebra, RepeatsWhicheverThreadsTurnUp) {
 
 using AlgebraErrors = Fixture;
 
-Matrices describe(int64_t rows, int64_t columns) {
+constexpr Matrices describe(int64_t rows, int64_t columns) {
   return {nullptr, f32, 1, rows, columns, false};
 }
 
-const Product smallProduct{describe(2, 2), describe(2, 2), describe(2, 2),
-                           nullptr,        nullptr,        nullptr,
-                           false};
+constexpr Product smallProduct{describe(2, 2), describe(2, 2), describe(2, 2),
+                               nullptr,        nullptr,        nullptr,
+                               false};
 
 TEST_F(AlgebraErrors, NameAMissingLibrary) {
   setenv("FUSESTEP_BLAS", "/absent/libblas.so", 1);
@@ -463,7 +463,7 @@ TEST_F(AlgebraErrors, PassOnALibrarysFailure) {
   fusestep_lend_blas([](const char *name) {
     return name == std::string_view("sgemm_") ? routine : nullptr;
   });
-  const Stack operand(f32, 1, 256, 256), result = operand;
+  const Stack operand(f32, 1, 256, 256), result(f32, 1, 256, 256);
   const float alpha = 1;
   EXPECT_THROW(perform(Product{operand, operand, result, nullptr, &alpha,
                                nullptr, false}),

@@ -94,7 +94,9 @@ void Libraries::openForProducts() {
 }
 
 void Libraries::openForDecompositions() {
-  const auto isComplete = [&] { return sgemm && dgemm && sgeqrf && sorgqr; };
+  const auto isComplete = [&] {
+    return sgemm && dgemm && dtrsm && dpotrf && sgeqrf && sorgqr;
+  };
   if (!isComplete())
     open();
   if (!isComplete())
@@ -125,6 +127,8 @@ void Libraries::takeBlas(const Finder &find) {
   assign(sgemm, find("sgemm_"));
   assign(sbgemm, hasBf16Instructions() ? find("sbgemm_") : nullptr);
   assign(dgemm, find("dgemm_"));
+  assign(dtrsm, find("dtrsm_"));
+  assign(dpotrf, find("dpotrf_"));
   assign(sgeqrf, find("sgeqrf_"));
   assign(sorgqr, find("sorgqr_"));
 

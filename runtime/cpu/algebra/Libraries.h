@@ -49,6 +49,8 @@ public:
   /// Null unless it beats sgemm.
   blas::Gemm<blas::Bf16, float> *sbgemm = nullptr;
   blas::Gemm<double, double> *dgemm = nullptr;
+  blas::Dtrsm *dtrsm = nullptr;
+  blas::Dpotrf *dpotrf = nullptr;
   blas::Sgeqrf *sgeqrf = nullptr;
   blas::Sorgqr *sorgqr = nullptr;
 

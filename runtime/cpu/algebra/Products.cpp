@@ -15,7 +15,6 @@ using blas::Bf16;
 constexpr int64_t sliceDepth = 256;
 
 float widen(Bf16 value) { return std::bit_cast<float>(uint32_t{value} << 16); }
-double widen(float value) { return value; }
 
 /// To the nearest, and ties to even. A NaN must not carry into its exponent.
 Bf16 narrow(float value) {
@@ -61,6 +60,18 @@ template <typename T> struct View {
   bool transposed;
 };
 
+FUSESTEP_CLONE_FOR_CPUS
+void widenRow(const Bf16 *narrow, int64_t length, float *wide) {
+  for (int64_t i = 0; i < length; ++i)
+    wide[i] = widen(narrow[i]);
+}
+
+FUSESTEP_CLONE_FOR_CPUS
+void widenRow(const float *narrow, int64_t length, double *wide) {
+  for (int64_t i = 0; i < length; ++i)
+    wide[i] = narrow[i];
+}
+
 template <typename Narrow, typename Wide>
 View<Wide> widen(View<Narrow> source, int64_t rows, int64_t columns,
                  Wide *memory) {
@@ -68,8 +79,7 @@ View<Wide> widen(View<Narrow> source, int64_t rows, int64_t columns,
     std::swap(rows, columns);
   const View<Wide> wide(memory, columns, source.transposed);
   for (int64_t row = 0; row < rows; ++row)
-    std::transform(source[row], source[row] + columns, wide[row],
-                   [](Narrow value) { return widen(value); });
+    widenRow(source[row], columns, wide[row]);
   return wide;
 }
 

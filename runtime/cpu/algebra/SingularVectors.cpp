@@ -1,7 +1,7 @@
 #include "runtime/cpu/algebra/SingularVectors.h"
 
 #include "fusestep/transpose.hpp"
-#include "runtime/core/Error.h"
+#include "runtime/cpu/algebra/Orthonormalizer.h"
 #include "runtime/cpu/algebra/Products.h"
 #include "runtime/cpu/algebra/Reflections.h"
 #include "runtime/cpu/algebra/Vectors.h"
@@ -12,17 +12,9 @@
 namespace fusestep::runtime::cpu {
 namespace {
 
-constexpr float one = 1;
-
-Matrices flip(Matrices matrices) {
-  matrices.transposed = !matrices.transposed;
-  return matrices;
-}
-
 Matrices pick(Matrices matrices, int64_t index) {
-  if (matrices.data)
-    matrices.data = static_cast<float *>(matrices.data) +
-                    index * matrices.rows * matrices.columns;
+  matrices.data = static_cast<float *>(matrices.data) +
+                  index * matrices.rows * matrices.columns;
   matrices.count = 1;
   return matrices;
 }
@@ -38,16 +30,15 @@ public:
         rank(basis.getWidth()), reflections(order, threads, room),
         tridiagonal(order, rank, room),
         eigenvectors(room.take<double>(rank * pad(order))),
-        shortVectors(room.take<float>(rank * order)),
-        vectors(isTall() ? room.take<float>(rank * height) : shortVectors),
-        weights(room.take<float>(rank)),
-        work(room.take<float>(getWorkLength())), rest(room) {}
+        narrowed(room.take<float>(rank * order)), images(rank, height, room),
+        rest(room) {}
 
   static size_t measure(const Leading &call, int32_t threads) {
     Room room;
     const BasisFinder finder(call, 0, threads, room);
-    return room.getUsed() + std::max(measureRoom(finder.getGram(), threads),
-                                     measureRoom(finder.getImages(), threads));
+    return room.getUsed() + std::max({measureRoom(finder.getGram(), threads),
+                                      measureRoom(finder.getImages(), threads),
+                                      finder.images.measureRest(threads)});
   }
 
   void find(const Team &team) {
@@ -60,31 +51,28 @@ public:
     tridiagonal.findGreatest(eigenvectors);
     reflections.undo(eigenvectors, rank, team);
     narrowEigenvectors(trace);
-    if (isTall()) {
-      compute(getImages(), team, rest);
-      orthonormalize(team.libraries);
+    if (!isTall()) {
+      store(narrowed);
+      return;
     }
-    store();
+    // Rounding leaks the greater vectors into the images of the lesser.
+    compute(getImages(), team, rest);
+    store(images.run(team, rest));
   }
 
 private:
   /// The eigenvectors are then the right singular vectors, not the left.
   [[nodiscard]] bool isTall() const { return height > order; }
 
-  [[nodiscard]] int64_t getWorkLength() const { return 128 * rank + 8192; }
-
   [[nodiscard]] Product getGram() const {
-    const Matrices wide = isTall() ? flip(source) : source;
-    const Matrices gram{
-        reflections.getMatrix(), FUSESTEP_F64, 1, order, order, false};
-    return {wide, flip(wide), gram, nullptr, &one, nullptr, true};
+    return describeGram(isTall() ? flip(source) : source,
+                        describe(reflections.getMatrix(), order, order));
   }
 
   /// The source takes each right vector to a multiple of its left one.
   [[nodiscard]] Product getImages() const {
-    const Matrices right{shortVectors, FUSESTEP_F32, 1, rank, order, false};
-    const Matrices left{vectors, FUSESTEP_F32, 1, rank, height, false};
-    return {right, flip(source), left, nullptr, &one, nullptr, false};
+    return describeProduct(describe(narrowed, rank, order), flip(source),
+                           images.getVectors());
   }
 
   [[nodiscard]] double getTrace() const {
@@ -101,25 +89,12 @@ private:
       scale = std::ldexp(1, std::clamp(-std::ilogb(trace) / 2, -96, 120));
     for (int64_t i = 0; i < rank; ++i) {
       const double *vector = eigenvectors + i * pad(order);
-      std::transform(vector, vector + order, shortVectors + i * order,
+      std::transform(vector, vector + order, narrowed + i * order,
                      [=](double value) { return value * scale; });
     }
   }
 
-  /// QR rids each image of what the greater ones leaked into it, and
-  /// gives orthonormal vectors even where the images are dependent, or zero.
-  void orthonormalize(const Libraries &libraries) {
-    const Libraries::Solo solo(libraries);
-    const blas::Int m = height, n = rank, length = getWorkLength();
-    blas::Int info = 0;
-    libraries.sgeqrf(&m, &n, vectors, &m, weights, work, &length, &info);
-    if (info == 0)
-      libraries.sorgqr(&m, &n, &n, vectors, &m, weights, work, &length, &info);
-    if (info != 0)
-      throw Error(FUSESTEP_SYSTEM, "LAPACK's QR failed with code ", info);
-  }
-
-  void store() {
+  void store(float *vectors) {
     for (int64_t i = 0; i < rank; ++i) {
       const std::span vector(vectors + i * height, height);
       if (std::ranges::max(vector, {}, [](float x) { return std::abs(x); }) < 0)
@@ -137,10 +112,8 @@ private:
   Reflections reflections;
   Tridiagonal tridiagonal;
   double *eigenvectors;
-  /// One after another: the eigenvectors, and the left singular vectors.
-  float *shortVectors, *vectors;
-  /// For LAPACK.
-  float *weights, *work;
+  float *narrowed;
+  Orthonormalizer images;
   Room rest;
 };
 

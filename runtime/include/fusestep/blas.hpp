@@ -21,6 +21,13 @@ using Gemm = void(const char *transa, const char *transb, const Int *m,
                   const Int *ldb, const Sum *beta, Sum *c, const Int *ldc,
                   size_t, size_t);
 
+using Dtrsm = void(const char *side, const char *uplo, const char *transa,
+                   const char *diag, const Int *m, const Int *n,
+                   const double *alpha, const double *a, const Int *lda,
+                   double *b, const Int *ldb, size_t, size_t, size_t, size_t);
+
+using Dpotrf = void(const char *uplo, const Int *n, double *a, const Int *lda,
+                    Int *info, size_t);
 using Sgeqrf = void(const Int *m, const Int *n, float *a, const Int *lda,
                     float *tau, float *work, const Int *lwork, Int *info);
 using Sorgqr = void(const Int *m, const Int *n, const Int *k, float *a,
