@@ -103,7 +103,7 @@ def FormCallsPass : Pass<"optim-form-calls", "::fusestep::optim::PlanOp"> {
   }];
   let options = [
     Option<"strided", "strided", "bool", "false",
-           "The weight or its gradient is not contiguous, so a library cannot use it">,
+           "The weight and its gradient have gaps or overlap, so a library needs copies">,
   ];
   let dependentDialects = ["::mlir::arith::ArithDialect"];
 }

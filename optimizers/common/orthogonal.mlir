@@ -17,7 +17,7 @@ optim.func @newton_schulz.one(%x, %a, %b, %c, %narrow) {
 }
 
 // Two steps that touch the long side only twice: the second's Gram matrix comes from the first's.
-// In bf16 that would be up to ten times less accurate.
+// That is as accurate as two plain steps only in f32, and while the singular values are small.
 optim.func @newton_schulz.two(%x, %a, %b, %c) {
   %gram = optim.let matmul(%x, transpose(%x))
   %z = optim.let @newton_schulz.polynomial(%gram, %b, %c)
@@ -29,7 +29,7 @@ optim.func @newton_schulz.two(%x, %a, %b, %c) {
 // %x has a norm of at most 1. Working on it as a wide matrix keeps the Gram matrix small.
 optim.func @orthogonalize(%x, %aspect, %steps, %a, %b, %c, %narrow) {
   %wide = optim.let @newton_schulz.keep(select(%aspect > 0, transpose(%x), %x), %narrow)
-  %pairs = optim.let select(%narrow or %aspect == 0, 0, floor(%steps / 2))
+  %pairs = optim.let not %narrow and not %aspect == 0 and %steps >= 2
   %near = optim.let repeat(%pairs, @newton_schulz.two(%wide, %a, %b, %c))
   %y = optim.let repeat(%steps - 2 * %pairs, @newton_schulz.one(%near, %a, %b, %c, %narrow))
   optim.yield select(%aspect > 0, transpose(%y), %y)

@@ -38,14 +38,22 @@ LibraryCall::LibraryCall(const Job &job, const Plan::Call &call,
     return;
   }
 
-  if (result.getWidth() > std::min(left.rows, left.columns))
-    refuse("group ", job.group, ": a matrix of ", left.getHeight(), " by ",
-           left.getWidth(), " does not have ", result.getWidth(),
-           " singular vectors");
   routine = Leading{left, result};
   if (call.addend != call.result)
     fallback = {result.data, locate(call.addend),
                 result.count * result.rows * result.columns * sizeof(float)};
+}
+
+void verifyCalls(const Job &job) {
+  for (const Plan::Phase &phase : job.plan->phases) {
+    if (phase.kind != Plan::Kind::Call || phase.call.right)
+      continue;
+    const auto [source, basis] =
+        std::get<Leading>(LibraryCall(job, phase.call, {}).routine);
+    if (basis.getWidth() > std::min(source.rows, source.columns))
+      refuse("a matrix of ", source.getHeight(), " by ", source.getWidth(),
+             " does not have ", basis.getWidth(), " singular vectors");
+  }
 }
 
 } // namespace fusestep::runtime

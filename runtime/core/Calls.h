@@ -12,7 +12,7 @@ namespace fusestep::runtime {
 
 struct LibraryCall {
   /// `bases` has the address of each of the plan's buffers, or is empty if the
-  /// call is only to be prepared. Refuses shapes that the routine cannot take.
+  /// call is only to be prepared.
   LibraryCall(const Job &job, const Plan::Call &call,
               std::span<std::byte *const> bases);
 
@@ -26,6 +26,9 @@ struct LibraryCall {
     size_t bytes;
   } fallback{};
 };
+
+/// Refuses shapes that a job's routines cannot take.
+void verifyCalls(const Job &job);
 
 } // namespace fusestep::runtime
 

@@ -1,5 +1,6 @@
 #include "runtime/core/Param.h"
 
+#include "runtime/core/Calls.h"
 #include "runtime/cuda/Gpu.h"
 
 namespace fusestep::runtime {
@@ -84,8 +85,18 @@ bool Param::bind(std::string_view buffer, const fusestep_tensor *descriptor) {
   return buffer == "param" && (changed || (weight && weight->data != before));
 }
 
+bool Param::suitsLibrary() const {
+  if (!grad)
+    return weight->contiguous;
+  const auto [first, last] = weight->getBounds();
+  const auto [begin, end] = grad->getBounds();
+  return weight->contiguous && grad->contiguous &&
+         (end <= first || last <= begin);
+}
+
 const Plan &Param::choosePlan(const Rule &rule, const Group &settings) {
-  if (plan && planRevision == settings.getRevision())
+  const bool copies = rule.callsLibrary && weight && !suitsLibrary();
+  if (plan && planRevision == settings.getRevision() && planCopies == copies)
     return *plan;
   if (!weight)
     refuse("no weight is bound");
@@ -98,7 +109,7 @@ const Plan &Param::choosePlan(const Rule &rule, const Group &settings) {
       getTypeSetting("grad-dtype=", "gradient", grad ? *grad : *weight));
   if (copy)
     variant.push_back(getTypeSetting("copy-dtype=", "copy", *copy));
-  if (rule.callsLibrary && !(weight->contiguous && (!grad || grad->contiguous)))
+  if (copies)
     variant.emplace_back("strided");
   const fusestep_device device =
       settings.isOffloaded() ? fusestep_device{} : weight->device;
@@ -128,6 +139,7 @@ const Plan &Param::choosePlan(const Rule &rule, const Group &settings) {
     need.layout.device = device;
 
   planRevision = settings.getRevision();
+  planCopies = copies;
   plan = &chosen;
   return chosen;
 }
@@ -236,6 +248,8 @@ Job Param::makeJob(const Group &settings, Commons &commons) {
              .flat = flat,
              .dense = dense,
              .exclusive = aliased};
+  if (plan->hasMatrices && job.elements > 0)
+    verifyCalls(job);
   if (counter.isOnGpu())
     return job;
   if (*job.counter < 0 || *job.counter == INT64_MAX)

@@ -57,6 +57,8 @@ public:
   bool aliased = false;
 
 private:
+  /// Whether a library can use the weight and the gradient where they are.
+  [[nodiscard]] bool suitsLibrary() const;
   void verifyOperands() const;
   void findTensors(Commons &commons);
   const Tensor *findTensor(const Plan::Buffer &buffer, Commons &commons);
@@ -67,6 +69,7 @@ private:
   const Plan *plan = nullptr;
   const Plan *checker = nullptr;
   uint64_t planRevision = 0;
+  bool planCopies = false;
   Facts facts{};
 
   bool completed = false;
