@@ -136,12 +136,41 @@ void Agenda::addPass(const Batch &batch, Place jobs, const Plan::Phase &loop,
     table.append(first);
 }
 
+void Agenda::addErrand(const Batch &batch, Place jobs, const Plan::Call &call) {
+  const Plan &plan = *batch.plan;
+  std::vector<Errand::Member> members;
+  for (const auto &[job, room] : batch.members) {
+    jobs.take(sizeof(table::Job));
+    const Place list = jobs.take(plan.buffers.size() * sizeof(table::Address));
+    if (job->elements > 0)
+      members.push_back({job, list.offset});
+  }
+  if (members.empty())
+    return;
+  // Libraries cannot read the overflow flag, but what they leave in scratch
+  // after an overflow is never used.
+  const bool conditional =
+      call.guard ||
+      (overflow && plan.buffers[call.result].role != Plan::Role::Scratch);
+  const bool waits =
+      conditional && (!downloaded || downloaded->scalars != call.scalars);
+  if (waits)
+    downloaded = &call;
+  errands.push_back(
+      {launches.size(), &plan, &call, std::move(members), conditional, waits});
+}
+
 void Agenda::addPhases(const Batch &batch, Place jobs,
                        std::span<const Plan::Phase> phases) {
   const size_t first = launches.size();
   const size_t count = batch.members.size();
+  downloaded = nullptr;
   for (const Plan::Phase &phase : phases) {
-    if (phase.loops())
+    if (downloaded && std::ranges::count(phase.stores, downloaded->scalars) > 0)
+      downloaded = nullptr;
+    if (phase.kind == Plan::Kind::Call)
+      addErrand(batch, jobs, phase.call);
+    else if (phase.loops())
       for (const Pass pass : {Pass::Tiles, Pass::Chunks, Pass::Fold})
         addPass(batch, jobs, phase, pass);
     else
@@ -177,6 +206,7 @@ void Agenda::addPoolings(const Work &work, size_t segment) {
 void Agenda::build(const Work &work) {
   table.clear();
   launches.clear();
+  errands.clear();
   hypers.clear();
   overflow = work.overflow;
 

@@ -30,10 +30,30 @@ public:
     std::vector<const Tensor *> prefetches;
   };
 
+  /// One library call, for each of a batch's jobs that has elements.
+  struct Errand {
+    struct Member {
+      const Job *job;
+      /// The offset in the table of its buffers' addresses.
+      size_t addresses;
+    };
+
+    /// The number of the launch that follows it.
+    size_t before;
+    const Plan *plan;
+    const Plan::Call *call;
+    std::vector<Member> members;
+    /// The host decides whether to make it, by its guard or the overflow flag.
+    bool conditional;
+    /// It must first download those, since no earlier errand's copy serves.
+    bool waits;
+  };
+
   void build(const Work &work);
 
   /// In the order in which they must run.
   [[nodiscard]] std::span<const Launch> getLaunches() const { return launches; }
+  [[nodiscard]] std::span<const Errand> getErrands() const { return errands; }
   [[nodiscard]] const Table &getTable() const { return table; }
 
 private:
@@ -48,17 +68,21 @@ private:
                  size_t count);
   void addPass(const Batch &batch, Place jobs, const Plan::Phase &loop,
                Pass pass);
+  void addErrand(const Batch &batch, Place jobs, const Plan::Call &call);
   void addPhases(const Batch &batch, Place jobs,
                  std::span<const Plan::Phase> phases);
   void addPoolings(const Work &work, size_t segment);
 
   Table table;
   std::vector<Launch> launches;
+  std::vector<Errand> errands;
 
   // Of the work that is being laid out.
   const float *overflow = nullptr;
   std::map<const Group *, Place> hypers;
   std::vector<table::i64> firstBlocks;
+  /// The call for which the host has downloaded scalars that still hold.
+  const Plan::Call *downloaded = nullptr;
 };
 
 } // namespace fusestep::runtime::cuda

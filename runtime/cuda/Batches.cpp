@@ -28,7 +28,7 @@ bool isTiled(const Plan &plan, const Plan::Phase &loop) {
 }
 
 table::Walk getWalk(const Job &job, const Plan::Phase &loop, bool tiled) {
-  const auto [matrices, rows, columns] = job.getGrid(loop.kind);
+  const auto [matrices, rows, columns] = job.getGrid(loop.kind, loop.space);
   const table::Grid grid = {matrices, rows, columns};
   return tiled ? table::Walk::inTiles(grid,
                                       table::getItemsPerThread(job.plan->block))
@@ -54,6 +54,16 @@ size_t countRoomBytes(const Job &job) {
   for (const Plan::Buffer &buffer : job.plan->buffers)
     passing += buffer.lasting ? 0 : countOwnBytes(job, buffer);
   return passing + parts;
+}
+
+/// The room at which a batch with calls is full: that of two of the largest
+/// tensors in f32. Its calls are made one tensor at a time in any case.
+size_t limitRoomForCalls(std::span<const Job> jobs) {
+  size_t bytes = size_t{1} << 20;
+  for (const Job &job : jobs)
+    if (job.plan->hasMatrices)
+      bytes = std::max(bytes, 2 * sizeof(float) * job.elements);
+  return std::min(bytes, maxRoomBytes);
 }
 
 int64_t countPagedBytes(const Job &job) {
@@ -87,6 +97,7 @@ std::vector<Batch> formBatches(std::span<const Job> jobs) {
   std::vector<Batch> batches;
   size_t wave = 0;
   int64_t pagedBytes = 0;
+  const size_t roomForCalls = limitRoomForCalls(jobs);
   for (const Job &job : jobs) {
     if (job.exclusive || pagedBytes >= maxPagedBytes) {
       wave = batches.size();
@@ -95,10 +106,11 @@ std::vector<Batch> formBatches(std::span<const Job> jobs) {
     pagedBytes += countPagedBytes(job);
 
     const bool strided = needsStrides(job);
+    const size_t full = job.plan->hasMatrices ? roomForCalls : maxRoomBytes;
     const auto found = std::find_if(
         batches.begin() + wave, batches.end(), [&](const Batch &batch) {
           return batch.plan == job.plan && batch.strided == strided &&
-                 batch.roomBytes < maxRoomBytes;
+                 batch.roomBytes < full;
         });
     Batch &batch = found == batches.end()
                        ? batches.emplace_back(Batch{job.plan, strided, {}, 0})

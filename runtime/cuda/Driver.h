@@ -67,6 +67,7 @@ struct Driver {
   Call<void *, size_t, int, Stream> memPrefetchAsync{library, "cuMemPrefetchAsync"};
   Call<void *, const void *, size_t, Stream> memcpyHtoDAsync{library, "cuMemcpyHtoDAsync_v2"};
   Call<void *, const void *, size_t, Stream> memcpyDtoHAsync{library, "cuMemcpyDtoHAsync_v2"};
+  Call<void *, const void *, size_t, Stream> memcpyDtoDAsync{library, "cuMemcpyDtoDAsync_v2"};
   Call<unsigned, const int *, void **, const void *> pointerGetAttributes{library, "cuPointerGetAttributes"};
 
   Call<Stream *, unsigned> streamCreate{library, "cuStreamCreate"};

@@ -39,8 +39,9 @@ Gpu::Gpu(int32_t index) : driver(Driver::get()), index(index) {
     driver.deviceGetAttribute(&value, attribute, device);
     return value;
   };
-  arch = concat("sm_", query(computeCapabilityMajor),
-                query(computeCapabilityMinor));
+  capability =
+      (10 * query(computeCapabilityMajor)) + query(computeCapabilityMinor);
+  arch = concat("sm_", capability);
   canPrefetch = query(concurrentManagedAccess) != 0;
   driver.devicePrimaryCtxRetain(&context, device);
 }

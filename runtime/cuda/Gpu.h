@@ -53,7 +53,8 @@ public:
   Function getFunction(const void *image, const std::string &name);
 
   const Driver &driver;
-  /// Such as "sm_90".
+  /// Such as 90 and "sm_90".
+  int capability;
   std::string arch;
 
 private:

@@ -74,7 +74,10 @@ void Launcher::prepare(const Work &work, Stream stream) {
   for (const Agenda::Launch &launch : agenda.getLaunches())
     getFunction(launch.kernel);
   const Table &table = agenda.getTable();
-  scratch = findScratch(stream, table.countScratchBytes());
+  const size_t own = padWorkspace(table.countScratchBytes());
+  scratch = findScratch(stream,
+                        own + caller.prepare(agenda, work.overflow, capturing));
+  workspace = static_cast<std::byte *>(scratch.get()) + own;
   current =
       capturing ? createSlot(table.countBytes()) : findSlot(table.countBytes());
   table.write(current.pinned.get(), current.device.get(), scratch.get());
@@ -90,7 +93,10 @@ void Launcher::run(Stream stream) {
   gpu.driver.memcpyHtoDAsync(current.device.get(), current.pinned.get(),
                              agenda.getTable().countBytes(), stream);
 
+  caller.begin(stream, current.pinned.get(), workspace);
+  size_t number = 0;
   for (const Agenda::Launch &launch : agenda.getLaunches()) {
+    caller.runBefore(number++);
     for (const Tensor *tensor : launch.prefetches)
       gpu.prefetch(*tensor, stream);
     table::Address address = toAddress(current.device.get()) + launch.argument;
@@ -99,6 +105,7 @@ void Launcher::run(Stream stream) {
                             table::blockThreads, 1, 1, 0, stream, &argument,
                             nullptr);
   }
+  caller.runBefore(number);
   if (!capturing)
     gpu.driver.eventRecord(current.done.get(), stream);
 }

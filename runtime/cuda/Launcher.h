@@ -4,13 +4,13 @@
 #define FUSESTEP_RUNTIME_CUDA_LAUNCHER_H
 
 #include "runtime/cuda/Agenda.h"
-#include "runtime/cuda/Gpu.h"
+#include "runtime/cuda/Caller.h"
 
 namespace fusestep::runtime::cuda {
 
 class Launcher {
 public:
-  explicit Launcher(Gpu &gpu) : gpu(gpu) {}
+  explicit Launcher(Gpu &gpu) : gpu(gpu), caller(gpu) {}
   Launcher(const Launcher &) = delete;
   Launcher &operator=(const Launcher &) = delete;
   ~Launcher();
@@ -44,6 +44,7 @@ private:
 
   Gpu &gpu;
   Agenda agenda;
+  Caller caller;
   std::vector<Slot> slots;
   std::map<Stream, Scratch> scratches;
   std::map<Agenda::Kernel, Function> functions;
@@ -51,6 +52,8 @@ private:
   /// Of the step that is prepared.
   Slot current{};
   Memory scratch;
+  /// For libraries, at the end of the scratch.
+  std::byte *workspace = nullptr;
   bool capturing = false;
 };
 

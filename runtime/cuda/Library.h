@@ -31,6 +31,20 @@ struct Library {
   void *handle;
 };
 
+/// One of the libraries of the CUDA toolkit.
+struct ToolkitPart {
+  const char *title;
+  /// The environment variable that names it outright.
+  const char *variable;
+  /// Its Python package, after "nvidia-".
+  const char *package;
+  const char *file;
+  /// What follows `file` in CUDA 12. In CUDA 13 it is one more.
+  int version;
+};
+
+Library findLibrary(const ToolkitPart &part);
+
 } // namespace fusestep::runtime::cuda
 
 #endif // FUSESTEP_RUNTIME_CUDA_LIBRARY_H

@@ -1,8 +1,6 @@
 #include "runtime/cuda/Nvrtc.h"
 
-#include "runtime/cuda/Driver.h"
-
-#include <link.h>
+#include "runtime/cuda/Library.h"
 
 #include <charconv>
 #include <filesystem>
@@ -13,58 +11,6 @@ namespace fusestep::runtime::cuda {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// Empty for a null handle.
-fs::path getPath(void *handle) {
-  const link_map *map = nullptr;
-  return handle && dlinfo(handle, RTLD_DI_LINKMAP, &map) == 0 ? map->l_name
-                                                              : "";
-}
-
-/// Where NVRTC may be. The packages that torch installs come first, since they
-/// suit the GPU that it runs on. The empty folder stands for the loader's path.
-std::vector<fs::path> listFolders() {
-  std::vector<fs::path> folders;
-  for (const char *neighbour : {"libtorch_cpu.so", "libfusestep.so.0"}) {
-    fs::path above =
-        getPath(dlopen(neighbour, RTLD_LAZY | RTLD_NOLOAD)).parent_path();
-    for (int level = 0; level < 2 && !above.empty(); ++level) {
-      above = above.parent_path();
-      for (const char *package : {"nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib"})
-        if (std::error_code error; fs::exists(above / package, error))
-          folders.push_back(above / package);
-    }
-  }
-  folders.emplace_back();
-  for (const char *variable : {"CUDA_HOME", "CUDA_PATH"})
-    if (const char *toolkit = std::getenv(variable))
-      folders.push_back(fs::path(toolkit) / "lib64");
-  folders.emplace_back("/usr/local/cuda/lib64");
-  return folders;
-}
-
-Library find() {
-  if (const char *chosen = std::getenv("FUSESTEP_NVRTC"); chosen && *chosen) {
-    if (void *handle = dlopen(chosen, RTLD_NOW))
-      return {chosen, handle};
-    throw Error(FUSESTEP_SYSTEM,
-                "cannot open the NVRTC that FUSESTEP_NVRTC names: ", dlerror());
-  }
-  // A driver cannot load what a later major version of CUDA compiles.
-  const int driver = Driver::getVersionIfOpen() / 1000;
-  const std::vector<fs::path> folders = listFolders();
-  for (const fs::path &folder : folders)
-    for (int major = driver == 12 ? 12 : 13; major >= 12; --major)
-      if (void *handle = dlopen(
-              (folder / concat("libnvrtc.so.", major)).c_str(), RTLD_NOW))
-        return {getPath(handle), handle};
-  throw Error(FUSESTEP_SYSTEM, "cannot find NVRTC (libnvrtc.so.12",
-              driver == 12 ? "" : " or .13", ") on the loader's path or in ",
-              join(folders | std::views::filter(std::not_fn(&fs::path::empty))),
-              "; install a CUDA toolkit or the Python package "
-              "nvidia-cuda-nvrtc, or set "
-              "FUSESTEP_NVRTC to the library");
-}
 
 using Program = struct OpaqueProgram *;
 
@@ -117,7 +63,8 @@ struct Nvrtc {
     return text;
   }
 
-  Library library = find();
+  Library library =
+      findLibrary({"NVRTC", "FUSESTEP_NVRTC", "cuda-nvrtc", "libnvrtc.so", 12});
   int (*version)(int *, int *) = library["nvrtcVersion"];
   const char *(*getErrorString)(int) = library["nvrtcGetErrorString"];
   int (*getArchCount)(int *) = library["nvrtcGetNumSupportedArchs"];

@@ -9,6 +9,7 @@ add_executable(fusestep-cuda-tests
   FailuresTest.cpp
   Gpu.cpp
   HostMemoryTest.cpp
+  MatricesTest.cpp
   PoolsTest.cpp
   ResultsTest.cpp
   StandinTest.cpp

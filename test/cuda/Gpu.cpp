@@ -3,8 +3,9 @@
 namespace fusestep::test {
 
 GpuTest::GpuTest() {
-  setenv("FUSESTEP_CUDA_DRIVER", FUSESTEP_STANDIN, /*replace=*/1);
-  setenv("FUSESTEP_NVRTC", FUSESTEP_STANDIN, /*replace=*/1);
+  for (const char *variable : {"FUSESTEP_CUDA_DRIVER", "FUSESTEP_NVRTC",
+                               "FUSESTEP_CUBLAS", "FUSESTEP_CUSOLVER"})
+    setenv(variable, FUSESTEP_STANDIN, /*replace=*/1);
   EXPECT_OK(cuInit(0));
 }
 

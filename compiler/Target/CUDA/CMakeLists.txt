@@ -1,5 +1,5 @@
 # The text that goes before every generated kernel, in the order of its needs.
-set(parts Jobs Storage Combine Cursor Loops Totals Pools)
+set(parts Jobs Storage Combine Cursor Loops Totals Pools Bases)
 list(TRANSFORM parts REPLACE ".+" "Prelude/\\0.cuh")
 list(PREPEND parts ${PROJECT_SOURCE_DIR}/runtime/include/fusestep/cuda_table.h)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${parts})

@@ -27,9 +27,10 @@ void emitConstants(raw_ostream &out, PlanOp plan) {
 
 /// Asking for only one block on each multiprocessor keeps ptxas from spilling
 /// in order to fit more.
-void emitKernel(raw_ostream &out, const Twine &name, const Twine &statements) {
+void emitKernel(raw_ostream &out, const Twine &name, const Twine &statements,
+                StringRef parameter = "const Launch *launch") {
   out << "\nextern \"C\" __global__ void __launch_bounds__(blockThreads, 1)\n"
-      << name << "(const Launch *launch) {\n"
+      << name << "(" << parameter << ") {\n"
       << statements << "}\n";
 }
 
@@ -49,9 +50,15 @@ LogicalResult emitScalar(raw_ostream &out, PhaseOp phase, bool isFirst) {
   return success();
 }
 
+std::string spellLength(int64_t length) {
+  if (length > 0)
+    return std::to_string(length);
+  return length == Space().rows ? "shape.rows" : "shape.columns";
+}
+
 /// A loop's grid, in terms of the tensor's `shape`.
-StringRef spellGrid(PhaseKind kind) {
-  switch (kind) {
+std::string spellGrid(PhaseOp phase) {
+  switch (phase.getKind()) {
   case PhaseKind::Rows:
     return "{1, shape.matrices, shape.rows}";
   case PhaseKind::Columns:
@@ -59,8 +66,13 @@ StringRef spellGrid(PhaseKind kind) {
   case PhaseKind::Matrices:
     return "{1, 1, shape.matrices}";
   default:
-    return "shape";
+    break;
   }
+  if (!phase.getShape())
+    return "shape";
+  const Space space = Space::of(phase.getShapeAttr());
+  return "{shape.matrices, " + spellLength(space.rows) + ", " +
+         spellLength(space.columns) + "}";
 }
 
 /// Writes the class that the prelude's walks take, and its kernels.
@@ -78,7 +90,7 @@ LogicalResult emitWalk(raw_ostream &out, const Body &body) {
       << "  static INLINE Walk getWalk(Grid shape) {\n"
       << formatv(body.tiled ? "    return Walk::inTiles({0}, N);\n"
                             : "    return Walk::inChunks({0});\n",
-                 spellGrid(phase.getKind()))
+                 spellGrid(phase))
       << "  }\n"
          "  template <Access A> INLINE void run(const Cursor<A> at) {\n"
          "    [[maybe_unused]] const Job *job = at.job;\n"
@@ -121,10 +133,11 @@ FailureOr<std::string> emitCuda(PlanOp plan) {
   emitConstants(out, plan);
   out << prelude;
   bool pools = false;
+  bool findsBases = false;
   for (auto [index, phase] : llvm::enumerate(plan.getOps<PhaseOp>())) {
     if (phase.getKind() == PhaseKind::Call)
- continue;
- if (phase.getKind() == PhaseKind::Pool)
+      findsBases |= !cast<CallOp>(phase.getBody()->front()).getRight();
+    else if (phase.getKind() == PhaseKind::Pool)
       pools = true;
     else if (failed(phase.getItems() ? emitLoop(out, phase)
                                      : emitScalar(out, phase, index == 0)))
@@ -132,6 +145,12 @@ FailureOr<std::string> emitCuda(PlanOp plan) {
   }
   if (pools)
     emitKernel(out, "fusestep_pool", "  poolShares(launch);\n");
+  if (findsBases) {
+    emitKernel(out, "fusestep_widen_source", "  widenSource(record);\n",
+               "Basis *record");
+    emitKernel(out, "fusestep_store_basis", "  storeBasis(record);\n",
+               "const Basis *record");
+  }
   return text;
 }
 

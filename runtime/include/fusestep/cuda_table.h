@@ -13,7 +13,8 @@
 //   Each of those has a twin, "_strided", for tensors of any layout.
 //   "_fold" finishes the totals that a loop has left in parts.
 //
-// "fusestep_pool" has a block for each Pooling.
+// "fusestep_pool" has a block for each Pooling. "fusestep_widen_source" and
+// "fusestep_store_basis" take the address of a Basis.
 
 #ifndef FUSESTEP_CUDA_TABLE_H
 #define FUSESTEP_CUDA_TABLE_H
@@ -80,6 +81,21 @@ struct Pooling {
   /// Of an address for each share, and then for each result.
   Address slots;
   i64 shares, results;
+};
+
+/// One matrix's leading singular vectors, as they are being found.
+struct Basis {
+  /// The matrix, in f32 and in f64.
+  Address source, widened;
+  i64 elements;
+  /// The vectors in f64, one after another, and as the columns of the result.
+  Address vectors, basis;
+  i64 height, rowStride, columnStride;
+  /// For cuBLAS, which reads its factors on the GPU.
+  double minusOne = -1;
+  /// The result is stored only if all are zero. The first is for a source that
+  /// is not finite, and the rest are cuSOLVER's.
+  int faults[4] = {}; // NOLINT(*-avoid-c-arrays)
 };
 
 /// A thread of a loop holds this many consecutive items: enough to fill 128

@@ -3,6 +3,8 @@ find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS context)
 add_library(fusestep_cuda_standin SHARED
   Access.cpp
   Copies.cpp
+  Cublas.cpp
+  Cusolver.cpp
   Driver.cpp
   Events.cpp
   Graphs.cpp
@@ -11,6 +13,7 @@ add_library(fusestep_cuda_standin SHARED
   Modules.cpp
   Nvrtc.cpp
   Queue.cpp
+  Session.cpp
   Streams.cpp
   Warps.cpp)
 target_link_libraries(fusestep_cuda_standin PRIVATE Boost::context ${CMAKE_DL_LIBS})

@@ -40,7 +40,8 @@ def _preloads():
 
 def enter_environment(config):
     """Point fusestep at the stand-in, and start pytest again if the sanitizer is not loaded."""
-    os.environ["FUSESTEP_CUDA_DRIVER"] = os.environ["FUSESTEP_NVRTC"] = _library()
+    for part in ("CUDA_DRIVER", "NVRTC", "CUBLAS", "CUSOLVER"):
+        os.environ[f"FUSESTEP_{part}"] = _library()
     preloaded = os.environ.get("LD_PRELOAD", "")
     if "asan" in preloaded:
         return
