@@ -39,8 +39,6 @@ from support.tensors import (
     weights,
 )
 
-pytestmark = pytest.mark.host_only
-
 MATRICES = [(37, 13), (11, 50), (17, 17)]
 UNPROJECTED = [(4, 20), (20, 4), (1, 30), (33,), (), (2, 9, 8), (6, 5, 5, 5)]
 SETTINGS = {
@@ -157,6 +155,7 @@ def checked_training(optimizer, steps=4, start=0):
 # The equations.
 
 
+@pytest.mark.standin
 def test_recorded_run():
     record = load_data("galore")
     params = [parameter(start) for start in record["params"]]
@@ -248,6 +247,7 @@ def test_as_accurate_as_a_full_decomposition_in_f32(shape, decades, shorter_side
     assert distances(got, want).norm() <= 2 * distances(plain, want).norm()
 
 
+@pytest.mark.standin
 @pytest.mark.parametrize("shorter_side", [False, True])
 @pytest.mark.parametrize("values", [[], [1.0], [3.0, 1.0], [1.0] * 8], ids=len)
 def test_a_basis_that_is_not_unique_is_repeatable_and_holds_what_it_can(values, shorter_side):
@@ -332,6 +332,7 @@ def test_in_backward(params):
     matrices.assert_steps_in_backward(galore, params, steps=3)
 
 
+@pytest.mark.standin
 def test_loss_scaling(params):
     matrices.assert_follows_a_scaler(galore, params, steps=3)
 

@@ -13,8 +13,6 @@ from support.checks import assert_identical, reduction_error
 from support.matrices import with_spectrum
 from support.tensors import DEVICE, exact, parameter
 
-pytestmark = pytest.mark.host_only
-
 SHAPES = [(7, 33), (33, 7), (9, 9), (1, 40), (40, 1), (5,), (), (3, 2, 17), (7, 33), (40, 1700)]
 
 # The states that a spec may update, by their rows and columns. 0 is the weight's own length.
@@ -198,6 +196,7 @@ def test_buffers_of_other_types_than_the_products(load, dtype):
     check(load(IN_PLACE)(blank(SHAPES, dtype), state_format="bf16"), IN_PLACE)
 
 
+@pytest.mark.standin
 def test_strided_weights_and_gradients(load):
     whole = torch.zeros(7, 66, device=DEVICE)
     params = blank([(7, 33), (7, 33), (17, 2, 3)])
@@ -216,6 +215,7 @@ def test_a_gradient_that_is_the_weight(load):
     assert_identical(param.detach().cpu(), start - start @ start.T @ start)
 
 
+@pytest.mark.standin
 def test_leading_vectors_of_each_matrix_in_a_stack(load):
     program = """
         %tall = leading(%g, %tall); %wide = transpose(leading(transpose(%g), transpose(%wide)))"""

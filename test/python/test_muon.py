@@ -37,7 +37,6 @@ from support.tensors import (
     weights,
 )
 
-pytestmark = pytest.mark.host_only
 needs_torchs = pytest.mark.skipif(not hasattr(torch.optim, "Muon"), reason="needs torch's Muon")
 
 COEFFICIENTS = (3.4445, -4.7750, 2.0315)
@@ -144,6 +143,7 @@ def checked_training(optimizer, steps=3, start=0):
 # The equations.
 
 
+@pytest.mark.standin
 @pytest.mark.parametrize("name", ["muon_with_adamw_f32", "muon_with_adamw_bf16"])
 def test_recorded_run(name):
     record = load_data(name)
@@ -205,6 +205,7 @@ def test_settings_may_change_between_steps(build):
     checked_training(optimizer, steps=1, start=1)
 
 
+@pytest.mark.standin
 def test_layouts(build):
     conv, transposed, sliced, plain = weights([(6, 5, 3, 3), (13, 37), (11, 50), (3, 9, 20)])
     conv.data = conv.data.contiguous(memory_format=torch.channels_last)
