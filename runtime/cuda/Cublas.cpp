@@ -59,9 +59,6 @@ void Cublas::verify(const Matrices &left, const Matrices &result) const {
     throw Error(FUSESTEP_UNSUPPORTED,
                 "products of bf16 need sm_80 or later, and this GPU is ",
                 gpu.arch, "; have the rule multiply in f32");
-  if (left.dtype == FUSESTEP_F32 && result.dtype == FUSESTEP_BF16)
-    throw Error(FUSESTEP_UNSUPPORTED,
-                "cuBLAS cannot round a product of f32 matrices to bf16");
 }
 
 /// A zero, and then as much as NVIDIA recommends.

@@ -1,6 +1,7 @@
 // Rules that call cuBLAS and cuSOLVER.
 
 #include "Gpu.h"
+#include "standin/Libraries.h"
 
 #include <limits>
 
@@ -52,6 +53,31 @@ std::vector<Shape> getMuonShapes() {
 /// errors add as a random walk.
 double getMuonError(double unit) {
   return std::sqrt(15) * 4 * (unit + std::sqrt(70) * f32Unit);
+}
+
+TEST_F(Matrices, TheStandinMultipliesByColumnsAndRejectsMisuse) {
+  const OnDevice scope(0);
+  const GpuMemory a(encode({1, 2, 3, 4}, FUSESTEP_F32)),
+      b(encode({1, 10}, FUSESTEP_F32)), c(encode({NAN, NAN}, FUSESTEP_F32)),
+      foreign(encode({1, 10}, FUSESTEP_F32), 1);
+  cublasHandle_t handle = nullptr;
+  ASSERT_EQ(cublasCreate_v2(&handle), CUBLAS_STATUS_SUCCESS);
+  const float one = 1, zero = 0;
+  const auto multiply = [&](int leading, const GpuMemory &vector) {
+    return cublasGemmStridedBatchedEx(
+        handle, CUBLAS_OP_N, CUBLAS_OP_N, 2, 1, 2, &one, a.data, CUDA_R_32F,
+        leading, 0, vector.data, CUDA_R_32F, 2, 0, &zero, c.data, CUDA_R_32F, 2,
+        0, 1, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+  };
+  EXPECT_EQ(multiply(2, b), CUBLAS_STATUS_SUCCESS);
+  EXPECT_EQ(c.read(), encode({31, 42}, FUSESTEP_F32));
+  EXPECT_EQ(multiply(1, b), CUBLAS_STATUS_INVALID_VALUE) << "columns overlap";
+  EXPECT_EQ(multiply(3, b), CUBLAS_STATUS_INVALID_VALUE) << "out of bounds";
+  EXPECT_EQ(multiply(2, c), CUBLAS_STATUS_INVALID_VALUE) << "in place";
+  EXPECT_EQ(multiply(2, foreign), CUBLAS_STATUS_INVALID_VALUE);
+  cublasSetPointerMode_v2(handle, CUBLAS_POINTER_MODE_DEVICE);
+  EXPECT_EQ(multiply(2, b), CUBLAS_STATUS_INVALID_VALUE) << "host factors";
+  EXPECT_EQ(cublasDestroy_v2(handle), CUBLAS_STATUS_SUCCESS);
 }
 
 TEST_F(Matrices, MuonInF32MatchesTheCpu) {
