@@ -3,6 +3,7 @@
 #include "python/native/TorchThreads.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 namespace fusestep::python {
@@ -64,18 +65,20 @@ void Binder::addParam(size_t group, PyObject *tensor, const char *name) {
 
 fusestep_tensor Binder::read(size_t index, Bound &bound, PyObject *tensor,
                              PyObject *host) {
+  fusestep_tensor found;
   held.push_back(share(tensor));
   if (const Handle handle = reader.findHandle(tensor)) {
     bound.object = tensor;
     bound.record = *handle;
     bound.storage = bound.record->find(Record::Storage);
-    if (const auto plain = reader.readPlain(tensor, handle))
-      return *plain;
+    if (reader.readPlain(tensor, handle, found))
+      return found;
   }
   held.push_back(own(PyObject_CallMethod(host, "describe", "nOO",
                                          static_cast<Py_ssize_t>(index),
                                          bound.key->text.get(), tensor)));
-  return reader.readDescription(held.back().get());
+  found = reader.readDescription(held.back().get());
+  return found;
 }
 
 void Binder::prefetchOfWeight(size_t index, Record::Part part) const {
@@ -276,6 +279,8 @@ Object Binder::step(PyObject *host, PyObject *state, PyObject *copies,
 
   // A step that is refused for a gradient makes no state.
   for (size_t index = 0; index < params.size(); ++index) {
+    __builtin_prefetch(&ahead(index, 10).weight);
+    __builtin_prefetch(&ahead(index, 10).grad);
     ahead(index, 4).weight.prefetch();
     ahead(index, 4).grad.prefetch();
     prefetchOfWeight(index, Record::Autograd);
@@ -286,7 +291,8 @@ Object Binder::step(PyObject *host, PyObject *state, PyObject *copies,
   }
   findEntries(state);
   for (size_t index = 0; index < params.size(); ++index) {
-    __builtin_prefetch(ahead(index, 8).state.data());
+    for (const Bound &bound : ahead(index, 8).state)
+      __builtin_prefetch(&bound);
     for (const Bound &bound : ahead(index, 3).state)
       bound.prefetch();
     prefetchItems(ahead(index, 3).entry);
@@ -312,7 +318,7 @@ Object Binder::bumpVersions(PyObject *copies) {
       throw PythonError();
   };
   for (size_t index = 0; index < params.size(); ++index) {
-    __builtin_prefetch(&ahead(index, 16));
+    __builtin_prefetch(&ahead(index, 16).weight);
     __builtin_prefetch(ahead(index, 8).weight.object);
     __builtin_prefetch(ahead(index, 8).weight.record);
     prefetchOfWeight(index, Record::Version);

@@ -72,6 +72,9 @@ public:
     Record::prefetch(record);
     __builtin_prefetch(storage);
     __builtin_prefetch(static_cast<const char *>(storage) + 63);
+    // The runtime reads a step count before any sweep.
+    if (rank == 0)
+      __builtin_prefetch(data);
   }
 
   const Key *key;

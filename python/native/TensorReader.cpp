@@ -37,24 +37,23 @@ bool TensorReader::isNegated(PyObject *tensor) const {
          Py_False;
 }
 
-std::optional<fusestep_tensor> TensorReader::readPlain(PyObject *tensor,
-                                                       Handle handle) const {
+bool TensorReader::readPlain(PyObject *tensor, Handle handle,
+                             fusestep_tensor &found) const {
   int32_t layout = 0, dtype = 0, device = 0, gpu = -1;
   if (torch->getLayout(handle, &layout) || layout != torch->strided ||
       torch->getDtype(handle, &dtype) || torch->getDeviceType(handle, &device))
-    return std::nullopt;
+    return false;
   if (device != torch->cpu &&
       (device != torch->cuda || torch->getDeviceIndex(handle, &gpu)))
-    return std::nullopt;
+    return false;
 
-  fusestep_tensor found{};
   int64_t rank = 0;
   const auto *known = std::ranges::find(torch->dtypes, dtype);
   if (known == torch->dtypes.end() || torch->getRank(handle, &rank) ||
       torch->getShape(handle, &found.shape) ||
       torch->getStrides(handle, &found.strides) ||
       torch->getData(handle, &found.data))
-    return std::nullopt;
+    return false;
   found.dtype = static_cast<fusestep_dtype>(known - torch->dtypes.begin());
   found.rank = static_cast<int32_t>(rank);
   found.device = toDevice(gpu);
@@ -64,10 +63,10 @@ std::optional<fusestep_tensor> TensorReader::readPlain(PyObject *tensor,
   // element.
   const int64_t elements = countContiguous(found);
   if (elements <= 1 && found.dtype <= FUSESTEP_F16 && isNegated(tensor))
-    return std::nullopt;
+    return false;
   if (elements >= 0)
     found.strides = nullptr;
-  return found;
+  return true;
 }
 
 fusestep_tensor TensorReader::readDescription(PyObject *description) {

@@ -7,7 +7,6 @@
 
 #include "fusestep/runtime.h"
 
-#include <optional>
 #include <vector>
 
 namespace fusestep::python {
@@ -38,8 +37,7 @@ public:
   }
 
   /// Reads an ordinary dense tensor, running no Python. Gives up on any other.
-  std::optional<fusestep_tensor> readPlain(PyObject *tensor,
-                                           Handle handle) const;
+  bool readPlain(PyObject *tensor, Handle handle, fusestep_tensor &found) const;
 
   [[nodiscard]] const Libtorch &getTorch() const { return *torch; }
 
