@@ -170,6 +170,17 @@ def test_held_gradients_accumulate_alike():
     assert_identical(*map(snapshot, optimizers))
 
 
+def test_a_pass_that_fails_leaves_nothing_behind_zero_grad():
+    param = narrow()
+    optimizer = Automagic4([param], fused=False)
+    param.sum().backward()
+    with param.register_hook(lambda _: 1 / 0), pytest.raises(ZeroDivisionError):
+        param.sum().backward()
+    optimizer.zero_grad()
+    param.sum().backward()
+    assert_identical(param.grad, torch.ones_like(param))
+
+
 def test_autograd_grad_leaves_the_sum_alone():
     param = narrow()
     optimizer = Automagic4([param], fused=False)

@@ -172,6 +172,17 @@ def test_a_second_gradient_is_refused_and_kept():
     assert_agree(run(optimizer, 1, start=1), run(ADAMW.build(weights([(3,)])), 2))
 
 
+def test_training_goes_on_after_a_pass_that_fails():
+    optimizer = run(build(AUTOMAGIC4, weights([(3,), (3,)])), 2)
+    first, second = parameters_of(optimizer)
+    with first.register_hook(lambda _: 1 / 0), pytest.raises(ZeroDivisionError):
+        (first.exp() * second).sum().backward()
+    optimizer.zero_grad()
+    optimizer.step()
+    assert_steps_in_backward(optimizer)
+    assert [optimizer.state[param]["step"] for param in (first, second)] == [3, 4]
+
+
 def shared_layer_loss(weight, *, reentrant):
     x = gradient((2, 4), 0).requires_grad_()
     for _ in range(2):

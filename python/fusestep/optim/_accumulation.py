@@ -23,6 +23,11 @@ class Accumulator:
         self._window = torch.empty(0, device="cpu")
         self._engine = Engine(shipped("common/accumulate"), [{"params": [self._window]}])
 
+    def restart(self, weight: torch.Tensor) -> None:
+        """The next gradient is a sum's first term. A pass that failed may have left an old sum."""
+        self._sums.pop(id(weight), None)
+        self._terms.pop(id(weight), None)
+
     def set_aside(self, weight: torch.Tensor) -> None:
         total = weight.grad
         if total is None or not _is_narrow(total) or torch.is_grad_enabled():
@@ -60,10 +65,6 @@ class Accumulator:
             window.grad = None
             window.data = total.new_empty(0)
         torch.autograd.graph.increment_version(total)
-
-    def reset(self) -> None:
-        """Follows a step, from which the terms are counted."""
-        self._terms.clear()
 
 
 def _is_narrow(tensor: torch.Tensor) -> bool:

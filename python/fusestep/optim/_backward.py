@@ -82,8 +82,6 @@ class Backward:
         self._updated.clear()
         self._waiting.clear()
         self._has_updated = False
-        if self._accumulator:
-            self._accumulator.reset()
 
     def closing(
         self, groups: Sequence[Group], *, scaled: bool
@@ -137,11 +135,14 @@ class Backward:
 
     @_autograd.outside_dynamo
     def _before(self, weight: torch.Tensor) -> None:
+        assert self._accumulator is not None
         with self._lock:
-            if self._accumulator and weight.grad is not None:
-                engine, index = self._optimizer._locate(weight)
-                if index is not None and self._group(engine, index).get("rounding") == "stochastic":
-                    self._accumulator.set_aside(weight)
+            if weight.grad is None:
+                self._accumulator.restart(weight)
+                return
+            engine, index = self._optimizer._locate(weight)
+            if index is not None and self._group(engine, index).get("rounding") == "stochastic":
+                self._accumulator.set_aside(weight)
 
     @_autograd.outside_dynamo
     def _after(self, weight: torch.Tensor) -> None:
