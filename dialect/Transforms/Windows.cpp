@@ -81,11 +81,16 @@ Term WindowBuilder::apply(Operator op, ArrayRef<Term> args) {
   const Value truth = TermBuilder(b).truth(args[op == Operator::Push ? 1 : 0]);
   if (op == Operator::Select) {
     window.value = arith::SelectOp::create(b, truth, bits, args[2].value);
-  } else {
-    const Value moved = arith::ShLIOp::create(b, bits, one);
+    return window;
+  }
+  const Value moved = arith::ShLIOp::create(b, bits, one);
+  // A row's truth is not widened, since only 32 bits of a row reach a sweep.
+  if (bits.getType().isInteger(64) && args[1].extent != Extent::Element)
+    window.value = arith::SelectOp::create(
+        b, truth, arith::OrIOp::create(b, moved, one), moved);
+  else
     window.value =
         arith::OrIOp::create(b, moved, resize(truth, bits.getType()));
-  }
   return window;
 }
 

@@ -179,6 +179,22 @@ TEST(Windows, AreStoredAsPlanesOfBytesAndBitsWithTheNewestLowest) {
                        bytes + bits[0] + bits[1] + bits[2]));
 }
 
+TEST(Windows, OfMoreThan32BitsTakeARowsTruth) {
+  Model model(loadSpec(R"(
+    optim.rule @r(%p: param, %g: grad) {
+      %lr = optim.hyper "lr" = 1 in [0, inf)
+      %n = optim.let 40
+      %w = optim.state "w" : element, window %n
+      %w1 = optim.let push(%w, sum(%g over row) > 0)
+      optim.update %w = %w1, %p = ones(%w1)
+    })"),
+              {}, {{2, 2}});
+  model.grads[0].assign({-1, 2, 1, -2});
+  for (int step = 0; step < 41; ++step)
+    model.optimizer.step();
+  EXPECT_EQ(model.weights[0].getValues(), (Floats{40, 40, 0, 0}));
+}
+
 TEST(Windows, ThatAreTurnedOffStayEmpty) {
   Model model(loadSpec(window), {}, {{9}});
   model.optimizer.setOption(0, "on", 0);
