@@ -119,6 +119,20 @@ TEST(Extents, EveryElementCountsOnceInItsRowColumnMatrixAndTensor) {
   }
 }
 
+/// LLVM 22 can move the masked load of a loop's tail past the store.
+TEST(Extents, AReductionSeesWhatItsOwnPhaseOverwrites) {
+  Model model(loadSpec(R"(
+    optim.rule @r(%p: param, %g: grad) {
+      %lr = optim.hyper "lr" = 1 in [0, inf)
+      %r = optim.state "r" : row
+      optim.update %p = %g, %r = max(%p over row)
+    })"),
+              {}, {{67}});
+  model.weights[0].assign(Floats(67, -2));
+  model.optimizer.step();
+  EXPECT_EQ(readState(model.optimizer, 0, "r").getValues(), Floats{-2});
+}
+
 TEST(Extents, MaxAndMinPassOverNan) {
   const Rule rule = loadSpec(R"(
     optim.rule @r(%p: param, %g: grad) {
