@@ -6,7 +6,7 @@ import torch
 pytest.register_assert_rewrite("support")
 
 from support import devices, standin, tensors  # noqa: E402
-from support.table import RULES  # noqa: E402
+from support.table import AUTOMAGIC3, RULES  # noqa: E402
 
 # The devices on which a marked test runs, and why it is skipped on the others.
 NEEDS = {
@@ -50,8 +50,12 @@ def pytest_report_header():
     return f"device: {devices.UNDER_TEST}{model}"
 
 
+def _params(item):
+    return item.callspec.params if hasattr(item, "callspec") else {}
+
+
 def _applies(item):
-    params = item.callspec.params if hasattr(item, "callspec") else {}
+    params = _params(item)
     if "rule" not in params:
         return True
     if (limit := item.get_closest_marker("rules")) and params["rule"] not in limit.args[0]:
@@ -59,13 +63,20 @@ def _applies(item):
     return not (params.get("stored_rule") == "dynamic8" and params["rule"].is_factored)
 
 
+def _earns_the_standin(item):
+    """It compiles each kernel for the host, which is too slow for the whole suite."""
+    # Automagic4 does all that Automagic3 does.
+    return item.get_closest_marker("standin") and _params(item).get("rule") != AUTOMAGIC3
+
+
 def pytest_collection_modifyitems(config, items):
-    items[:] = filter(_applies, items)
-    # The stand-in compiles each kernel for the host, which is too slow for the whole suite.
-    if devices.UNDER_TEST == "standin" and not config.getoption("file_or_dir"):
-        others = [item for item in items if not item.get_closest_marker("standin")]
-        config.hook.pytest_deselected(items=others)
-        items[:] = [item for item in items if item.get_closest_marker("standin")]
+    only_marked = devices.UNDER_TEST == "standin" and not config.getoption("file_or_dir")
+
+    def is_kept(item):
+        return _applies(item) and (not only_marked or _earns_the_standin(item))
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_kept(item)])
+    items[:] = filter(is_kept, items)
     for item in items:
         for name, (allowed, reason) in NEEDS.items():
             if devices.UNDER_TEST not in allowed and item.get_closest_marker(name):

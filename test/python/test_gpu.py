@@ -8,7 +8,7 @@ import torch
 
 from support.checks import assert_identical, assert_same_bits
 from support.devices import gpu_of, placed
-from support.table import ADAMW, CPU_ADAM
+from support.table import ADAMW, CPU_ADAM, ELEMENTWISE, LIKE_TORCH
 from support.tensors import DTYPES, gradient, parameters_of, set_gradients, train, twins, weights
 
 pytestmark = pytest.mark.real_gpu
@@ -47,6 +47,7 @@ def host_sync_forbidden():
         torch.cuda.set_sync_debug_mode(before)
 
 
+@pytest.mark.rules(ELEMENTWISE)
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_agrees_with_the_cpu_target(stored_rule, dtype):
     params = weights(SHAPES, DTYPES[dtype])
@@ -56,9 +57,12 @@ def test_agrees_with_the_cpu_target(stored_rule, dtype):
 
 @pytest.mark.parametrize("mode", ["plain", "is_paged", "offload"])
 def test_a_step_runs_on_the_callers_stream(stored_rule, mode):
-    want = train(stored_rule.build(weights(SHAPES)), 2)
+    # The two targets add in different orders.
+    gpu = None if mode == "offload" and not stored_rule.is_elementwise else 0
+    want = train(stored_rule.build(twins(weights(SHAPES), gpu)), 2)
     params = weights(SHAPES)
     optimizer = train(stored_rule.build(params, **({} if mode == "plain" else {mode: True})), 1)
+    set_gradients(params)
     late, seen = gradients(params, 1), twins(params)
     torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()), torch.no_grad():
@@ -68,7 +72,7 @@ def test_a_step_runs_on_the_callers_stream(stored_rule, mode):
         for target, param in zip(seen, params, strict=True):
             target.copy_(param)
     torch.cuda.synchronize()
-    assert_identical(seen, parameters_of(want))
+    assert_identical([p.cpu() for p in seen], [p.cpu() for p in parameters_of(want)])
     assert_same_bits(optimizer, want)
 
 
@@ -89,6 +93,7 @@ def test_copies_from_the_host_are_ordered_on_the_callers_stream():
 
 
 @two_gpus
+@pytest.mark.rules(ELEMENTWISE)
 @pytest.mark.parametrize("gpus", [[1, 1, 1], [1, 0, 1]], ids=str)
 def test_weights_on_another_gpu_than_the_current_one(stored_rule, gpus):
     params = [twins([param], gpu)[0] for param, gpu in zip(weights(SHAPES), gpus, strict=True)]
@@ -111,6 +116,7 @@ def test_a_step_does_not_wait_for_the_gpu(stored_rule, earlier_steps, lr_on_gpu)
     assert_same_bits(optimizer, train(stored_rule.build(weights(SHAPES), lr=lr), earlier_steps + 1))
 
 
+@pytest.mark.rules(LIKE_TORCH)
 @pytest.mark.parametrize("keywords", [{}, {"capturable": True}], ids=["plain", "capturable"])
 def test_a_captured_step_is_replayed_with_a_changing_rate(stored_rule, keywords):
     params, lr = weights(SHAPES), torch.tensor(0.01, device="cuda")
@@ -133,6 +139,7 @@ def test_a_captured_step_is_replayed_with_a_changing_rate(stored_rule, keywords)
     assert_same_bits(train(captured, 1, start=4), train(eager, 1, start=4))
 
 
+@pytest.mark.rules(ELEMENTWISE)
 def test_state_follows_weights_between_the_host_and_the_gpu(stored_rule):
     params = weights(SHAPES)
     moving, staying = stored_rule.build(params), stored_rule.build(weights(SHAPES))

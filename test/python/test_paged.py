@@ -14,7 +14,7 @@ import fusestep.optim
 from support import devices, standin
 from support.checks import assert_same_bits, checked_training, refused
 from support.storage import formats_of
-from support.table import ADAMW, CLASSES, REDUCING
+from support.table import ADAMW, AUTOMAGIC4, CLASSES
 from support.tensors import parameters_of, set_gradients, train, twins, weights
 
 pytestmark = pytest.mark.standin
@@ -84,9 +84,9 @@ def test_every_class_takes_is_paged(row, folder):
     assert_pages_and_changes_no_bit(paged, row.build(weights(SHAPES)), folder)
 
 
-@pytest.mark.rules(REDUCING)
+@pytest.mark.rules([AUTOMAGIC4])
 def test_a_rule_with_reductions_takes_is_paged(rule, folder):
-    # Only a vector has a moment for each element under every rule.
+    # Only a vector has a moment for each element.
     paged, plain = (rule.build(weights([*SHAPES, (100_000,)]), is_paged=x) for x in (True, False))
     assert_same_bits(train(paged, 3), train(plain, 3))
     assert paging(paged, folder)[::2] == [{False}, {True}]

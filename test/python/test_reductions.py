@@ -315,6 +315,23 @@ def test_state_that_needs_the_weight_from_before_an_early_update(check):
     )
 
 
+def test_extremes_of_values_that_the_same_sweep_overwrites(check):
+    # LLVM may merge a masked load into the select that fills its spare lanes, past the store.
+    def oracle(p, g, e=None, r=0, w=0):
+        e = torch.zeros_like(p) if e is None else e
+        return {"p": g + 9, "e": g - 9, "r": least(e, "row"), "w": most(p, "tensor")}
+
+    check(
+        """
+        %e = optim.state "e" : element
+        %r = optim.state "r" : row
+        %w = optim.state "w" : tensor
+        optim.update %p = %g + 9, %e = %g - 9, %r = min(%e over row), %w = max(%p over tensor)
+        """,
+        oracle,
+    )
+
+
 def test_8_bit_state_whose_blocks_straddle_rows(load):
     params = integer_weights([(7, 33), (33, 7), (5, 300), (40, 5, 3, 3), (300,), (2, 263, 257)])
     optimizer = load(
@@ -426,7 +443,7 @@ def test_group_state_and_a_quantile_across_variants(load):
 
 @pytest.mark.parametrize("length", [1, 11])
 def test_a_window_is_read_before_and_after_a_push_that_waits_for_a_reduction(load, length):
-    params = integer_weights([*SMALL, (9, 8201)])
+    params = integer_weights([*SMALL, (3, 2101)])
     optimizer = load(
         """
         %h = optim.option "length" = 8

@@ -12,6 +12,7 @@ import torch
 import fusestep.optim
 from support import dynamic8
 from support.checks import assert_identical, assert_same_bits, snapshot
+from support.devices import UNDER_TEST
 from support.dynamic8 import BLOCK, SIGNED_ZERO
 from support.storage import decode_state, neighbours
 from support.table import ADAMW
@@ -20,7 +21,9 @@ from support.tensors import DEVICE, DTYPES, exact, parameter, parameters_of, tra
 pytestmark = pytest.mark.standin
 
 STOCHASTIC = {"rounding": "stochastic", "seed": 1234}
-DRAWS = 2**13
+
+# The stand-in is slow for each element. The bounds follow the number of draws.
+DRAWS, BLOCKS = (2**10, 1) if UNDER_TEST == "standin" else (2**13, 16)
 
 sixteen_bits = pytest.mark.parametrize("fmt", ["bf16", "f16"])
 
@@ -178,7 +181,7 @@ def test_torchs_generator_neither_matters_nor_advances(keywords):
 
 
 def test_threads_strides_and_resuming_change_no_bit():
-    shapes = [(389, 517), (5,)]
+    shapes = [(263, 257), (5,)]
     torch.set_num_threads(1)
     want = train(narrow_adamw(weights(shapes, torch.bfloat16), **STOCHASTIC), 3)
 
@@ -222,8 +225,8 @@ def test_a_slow_average_does_not_stall_in_bf16():
 
 
 def eight_bit(ratios, signed, scale=1.0):
-    """Codes for 16 blocks of each ratio, in blocks led by `scale`, with a row for each ratio."""
-    values = ratios[:, None, None].repeat(1, 16, BLOCK)
+    """Codes for many copies of each ratio, in blocks led by `scale`, with a row for each ratio."""
+    values = ratios[:, None, None].repeat(1, BLOCKS, BLOCK)
     values[..., 0] = 1
     values = scale * values
     name = "exp_avg" if signed else "exp_avg_sq"

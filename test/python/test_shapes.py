@@ -43,10 +43,16 @@ LARGE = {
 MIXED = [(3, 8193), (8200, 9), (2, 263, 257), (90, 89, 3, 3), (70_001,), (5,)]
 
 
-@pytest.mark.standin
 @pytest.mark.parametrize("shapes", (SMALL | LARGE).values(), ids=SMALL | LARGE)
 def test_each_step_follows_the_reference(rule, shapes):
     checked_training(rule.build(weights(shapes)), rule, steps=3)
+
+
+@pytest.mark.standin
+@pytest.mark.rules([AUTOMAGIC4])
+def test_shapes_of_every_kind_in_one_group(rule):
+    shapes = [shape for shapes in SMALL.values() for shape in shapes]
+    checked_training(rule.build(weights(shapes + MIXED)), rule, steps=3)
 
 
 @pytest.mark.rules([AUTOMAGIC4])
@@ -101,7 +107,6 @@ def test_strides_change_no_bit(rule, arrange, arranged):
 
 
 @pytest.mark.rules([ADAFACTOR])
-@pytest.mark.standin
 def test_the_other_tensors_in_a_step_change_no_bit(rule):
     together, apart = weights(MIXED), weights(MIXED)
     optimizers = [rule.build(together), *(rule.build([param]) for param in apart)]

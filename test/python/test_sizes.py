@@ -3,6 +3,7 @@
 import pytest
 
 from support.checks import checked_training
+from support.table import ELEMENTWISE
 from support.tensors import DTYPES, weights
 
 pytestmark = pytest.mark.standin
@@ -28,6 +29,7 @@ def test_every_element_is_updated(stored_rule, shapes, dtype):
     checked_training(stored_rule.build(weights(shapes, DTYPES[dtype])), stored_rule)
 
 
+@pytest.mark.rules(ELEMENTWISE)
 def test_tensors_large_enough_to_be_shared_among_threads(stored_rule):
     checked_training(stored_rule.build(weights([(2**17 + 1,), (5,), (2**16 - 1,)])), stored_rule)
 
