@@ -78,7 +78,10 @@ Value VectorBuilder::read(Value address, Type type, Value kept) {
   if (!kept)
     return LLVM::LoadOp::create(b, type, address, alignment);
   const Value zero = arith::ConstantOp::create(b, b.getZeroAttr(type));
-  return LLVM::MaskedLoadOp::create(b, type, address, kept, zero, alignment);
+  // Unless it is frozen, LLVM 22 moves a masked load down to a `select` on the
+  // same mask, even past a store to its address.
+  return LLVM::FreezeOp::create(
+      b, LLVM::MaskedLoadOp::create(b, type, address, kept, zero, alignment));
 }
 
 void VectorBuilder::write(Value value, Value address, Value kept) {
