@@ -185,6 +185,10 @@ Bytes Twins::getBytes() {
     bytes += weight.read(stream);
   for (size_t param = 0; param < weights.size(); ++param)
     bytes += readAllState(optimizer, param);
+  for (const fusestep_state &state : optimizer.groupStateLayout(0)) {
+    const double value = readGroupState(optimizer, 0, state.name);
+    bytes.append(reinterpret_cast<const char *>(&value), sizeof value);
+  }
   return bytes;
 }
 

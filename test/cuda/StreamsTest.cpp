@@ -50,9 +50,6 @@ TEST_F(Streams, AnOverflowOnTheGpuSkipsAllOfAStep) {
   }
   EXPECT_TRUE(sameBits(skipping.getBytes(), plain.getBytes()));
   EXPECT_EQ(readStepCount(skipping.optimizer, 0), 3);
-  for (const char *name : {"rate", "reference"})
-    EXPECT_EQ(readNumber(skipping.optimizer.groupStateLayout(0), name),
-              readNumber(plain.optimizer.groupStateLayout(0), name));
 }
 
 TEST_F(Streams, ManyStepsWithANewRateEachAreQueuedWithoutAWait) {
