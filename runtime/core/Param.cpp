@@ -216,10 +216,10 @@ Job Param::makeJob(const Group &settings, Commons &commons) {
     refuse("the step count ", *job.counter, " is impossible");
   job.step = *job.counter + 1;
   if (getDevice().kind == FUSESTEP_CUDA &&
-      (!flat || (aliased && weight->isOnGpu())))
+      (!dense || (aliased && weight->isOnGpu())))
     throw Error(FUSESTEP_UNSUPPORTED,
                 "a step between the host and a GPU needs ",
-                flat ? "weights that do not overlap" : "contiguous tensors");
+                dense ? "weights that do not overlap" : "contiguous tensors");
   return job;
 }
 

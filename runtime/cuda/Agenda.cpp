@@ -104,7 +104,7 @@ Table::Place Agenda::addJobs(const Batch &batch, Place room) {
     for (size_t i = 0; i < buffers; ++i)
       linkBuffer(next.take(sizeof(table::Address)), *job, i, free);
     table.link(record + offsetof(table::Job, parts), free);
-    if (batch.strided)
+    if (batch.strides != Strides::None)
       table.link(record + offsetof(table::Job, layouts), addLayouts(*job));
   }
   return first;
@@ -130,7 +130,7 @@ void Agenda::addPass(const Batch &batch, Place jobs, const Plan::Phase &loop,
     return;
   constexpr std::array suffixes = {"_tiled", "", "_fold"};
   addLaunch({batch.plan->image, loop.name, suffixes[static_cast<size_t>(pass)],
-             batch.strided && pass != Pass::Fold},
+             batch.isStrided(loop) && pass != Pass::Fold},
             blocks, jobs, batch.members.size());
   for (const table::i64 first : firstBlocks)
     table.append(first);

@@ -63,12 +63,14 @@ int64_t countPagedBytes(const Job &job) {
   return bytes;
 }
 
-bool needsStrides(const Job &job) {
+Strides findStrides(const Job &job) {
   for (size_t i = 0; i < job.tensors.size(); ++i)
     if (job.tensors[i] && job.plan->buffers[i].extent > Plan::Extent::Tensor &&
         toAddress(job.tensors[i]->data) % table::alignment != 0)
-      return true;
-  return !job.flat;
+      return Strides::All;
+  if (job.flat)
+    return Strides::None;
+  return job.dense ? Strides::WithTotals : Strides::All;
 }
 
 } // namespace
@@ -94,14 +96,14 @@ std::vector<Batch> formBatches(std::span<const Job> jobs) {
     }
     pagedBytes += countPagedBytes(job);
 
-    const bool strided = needsStrides(job);
+    const Strides strides = findStrides(job);
     const auto found = std::find_if(
         batches.begin() + wave, batches.end(), [&](const Batch &batch) {
-          return batch.plan == job.plan && batch.strided == strided &&
+          return batch.plan == job.plan && batch.strides == strides &&
                  batch.roomBytes < maxRoomBytes;
         });
     Batch &batch = found == batches.end()
-                       ? batches.emplace_back(Batch{job.plan, strided, {}, 0})
+                       ? batches.emplace_back(Batch{job.plan, strides, {}, 0})
                        : *found;
     batch.members.push_back({&job, batch.roomBytes});
     batch.roomBytes += countRoomBytes(job);

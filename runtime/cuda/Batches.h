@@ -8,6 +8,9 @@
 
 namespace fusestep::runtime::cuda {
 
+/// The loops that need their strided kernel.
+enum class Strides : uint8_t { None, WithTotals, All };
+
 struct Batch {
   struct Member {
     const Job *job;
@@ -16,8 +19,13 @@ struct Batch {
     size_t room;
   };
 
+  [[nodiscard]] bool isStrided(const Plan::Phase &loop) const {
+    return strides >=
+           (loop.totals.empty() ? Strides::All : Strides::WithTotals);
+  }
+
   const Plan *plan;
-  bool strided;
+  Strides strides;
   std::vector<Member> members;
   /// Batches go through a segment in turn, so all can use the same room.
   size_t roomBytes;

@@ -16,7 +16,7 @@ public:
   void clear();
   [[nodiscard]] bool empty() const { return visits.empty(); }
 
-  /// The job, which must be flat, with stand-ins for its tensors on the GPU.
+  /// The job, which must be dense, with stand-ins for its tensors on the GPU.
   Job admit(Job job);
   /// Does all that can be refused, once all visits are booked.
   void prepare(Shuttle &carrier, Stream callers);

@@ -172,6 +172,29 @@ TEST_F(Totals, OfOverlappingWeightsTakeTurns) {
   EXPECT_TRUE(sameBits(weights.read(), encode({11, 31, 39}, FUSESTEP_F32)));
 }
 
+TEST_F(Totals, KeepTheirOrderWhereTheUpdateFollowsMemory) {
+  constexpr Layout transposed{0, 1, 35};
+  for (const bool offload : {false, true}) {
+    Twins turned({.rule = "lomo"}, {{35, 264}}),
+        plain({.rule = "lomo"}, {{35, 264}});
+    const Buffer &weight = turned.cpu.weights[0], &grad = turned.cpu.grads[0];
+    const GpuMemory weights(transposed.scatter(weight)),
+        grads(transposed.scatter(grad));
+    turned.optimizer.bind(0, "param", transposed.view(weights, weight));
+    turned.optimizer.bind(0, "grad", transposed.view(grads, grad));
+    for (Twins *twins : {&turned, &plain}) {
+      twins->setHyper("max_grad_norm", 1);
+      twins->optimizer.setOption(0, "offload", offload);
+      twins->optimizer.step();
+    }
+    Buffer expected = weight;
+    std::ranges::copy(plain.weights[0].read(), expected.memory.begin());
+    EXPECT_TRUE(sameBits(weights.read(), transposed.scatter(expected)));
+    EXPECT_EQ(readNumber(turned.optimizer.groupStateLayout(0), "grad_norm"),
+              readNumber(plain.optimizer.groupStateLayout(0), "grad_norm"));
+  }
+}
+
 TEST_F(Totals, RepeatInAnyLayoutAndInsideBackward) {
   constexpr int64_t rows = 35, columns = 264;
   constexpr Layout plain{0, columns, 1}, misaligned{1, columns, 1},
