@@ -117,8 +117,9 @@ def test_a_step_does_not_wait_for_the_gpu(stored_rule, earlier_steps, lr_on_gpu)
 
 
 @pytest.mark.rules(LIKE_TORCH)
-@pytest.mark.parametrize("keywords", [{}, {"capturable": True}], ids=["plain", "capturable"])
-def test_a_captured_step_is_replayed_with_a_changing_rate(stored_rule, keywords):
+def test_a_captured_step_is_replayed_with_a_changing_rate(stored_rule):
+    # Only these two classes have the keyword, and none needs it.
+    keywords = {"capturable": True} if stored_rule.class_name in ("Adam", "AdamW") else {}
     params, lr = weights(SHAPES), torch.tensor(0.01, device="cuda")
     captured = train(stored_rule.build(params, lr=lr, **keywords), 1)
     eager = train(stored_rule.build(weights(SHAPES), lr=lr.item()), 1)

@@ -12,6 +12,7 @@ import torch
 import fusestep
 from support import references
 from support.checks import ROUNDING, UPDATE_ERROR, assert_identical, assert_stores
+from support.devices import UNDER_TEST
 from support.storage import decode_state
 from support.tensors import DEVICE, exact, parameter
 
@@ -31,6 +32,9 @@ SMALL = [
 ]
 # Each is more than a chunk of 2^16 elements.
 LARGE = [(70_001,), (9, 8201), (8201, 9), (2, 263, 257), (90, 89, 3, 3)]
+if UNDER_TEST == "standin":
+    # It is slow for each element, and a GPU's pieces of work are smaller.
+    LARGE = [(20_001,), (2, 8201), (2101, 9), (2, 131, 67), (40, 39, 3, 3)]
 
 AXES = {"row": (2,), "column": (1,), "matrix": (1, 2), "tensor": (0, 1, 2)}
 

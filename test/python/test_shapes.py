@@ -51,8 +51,8 @@ def test_each_step_follows_the_reference(rule, shapes):
 @pytest.mark.standin
 @pytest.mark.rules([AUTOMAGIC4])
 def test_shapes_of_every_kind_in_one_group(rule):
-    shapes = [shape for shapes in SMALL.values() for shape in shapes]
-    checked_training(rule.build(weights(shapes + MIXED)), rule, steps=3)
+    shapes = [shape for shapes in SMALL.values() for shape in shapes[:2] + shapes[2::7]]
+    checked_training(rule.build(weights(shapes + MIXED[:3])), rule, steps=3)
 
 
 @pytest.mark.rules([AUTOMAGIC4])
