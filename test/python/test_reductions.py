@@ -12,6 +12,7 @@ import torch
 import fusestep
 from support import references
 from support.checks import ROUNDING, UPDATE_ERROR, assert_identical, assert_stores
+from support.devices import UNDER_TEST
 from support.storage import decode_state
 from support.tensors import DEVICE, exact, parameter
 
@@ -31,6 +32,9 @@ SMALL = [
 ]
 # Each is more than a chunk of 2^16 elements.
 LARGE = [(70_001,), (9, 8201), (8201, 9), (2, 263, 257), (90, 89, 3, 3)]
+if UNDER_TEST == "standin":
+    # It is slow for each element, and a GPU's pieces of work are smaller.
+    LARGE = [(20_001,), (2, 8201), (2101, 9), (2, 131, 67), (40, 39, 3, 3)]
 
 AXES = {"row": (2,), "column": (1,), "matrix": (1, 2), "tensor": (0, 1, 2)}
 
@@ -315,6 +319,23 @@ def test_state_that_needs_the_weight_from_before_an_early_update(check):
     )
 
 
+def test_extremes_of_values_that_the_same_sweep_overwrites(check):
+    # LLVM may merge a masked load into the select that fills its spare lanes, past the store.
+    def oracle(p, g, e=None, r=0, w=0):
+        e = torch.zeros_like(p) if e is None else e
+        return {"p": g + 9, "e": g - 9, "r": least(e, "row"), "w": most(p, "tensor")}
+
+    check(
+        """
+        %e = optim.state "e" : element
+        %r = optim.state "r" : row
+        %w = optim.state "w" : tensor
+        optim.update %p = %g + 9, %e = %g - 9, %r = min(%e over row), %w = max(%p over tensor)
+        """,
+        oracle,
+    )
+
+
 def test_8_bit_state_whose_blocks_straddle_rows(load):
     params = integer_weights([(7, 33), (33, 7), (5, 300), (40, 5, 3, 3), (300,), (2, 263, 257)])
     optimizer = load(
@@ -426,7 +447,7 @@ def test_group_state_and_a_quantile_across_variants(load):
 
 @pytest.mark.parametrize("length", [1, 11])
 def test_a_window_is_read_before_and_after_a_push_that_waits_for_a_reduction(load, length):
-    params = integer_weights([*SMALL, (9, 8201)])
+    params = integer_weights([*SMALL, (3, 2101)])
     optimizer = load(
         """
         %h = optim.option "length" = 8

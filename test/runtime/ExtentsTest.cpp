@@ -119,6 +119,20 @@ TEST(Extents, EveryElementCountsOnceInItsRowColumnMatrixAndTensor) {
   }
 }
 
+/// LLVM 22 can move the masked load of a loop's tail past the store.
+TEST(Extents, AReductionSeesWhatItsOwnPhaseOverwrites) {
+  Model model(loadSpec(R"(
+    optim.rule @r(%p: param, %g: grad) {
+      %lr = optim.hyper "lr" = 1 in [0, inf)
+      %r = optim.state "r" : row
+      optim.update %p = %g, %r = max(%p over row)
+    })"),
+              {}, {{67}});
+  model.weights[0].assign(Floats(67, -2));
+  model.optimizer.step();
+  EXPECT_EQ(readState(model.optimizer, 0, "r").getValues(), Floats{-2});
+}
+
 TEST(Extents, MaxAndMinPassOverNan) {
   const Rule rule = loadSpec(R"(
     optim.rule @r(%p: param, %g: grad) {
@@ -177,6 +191,22 @@ TEST(Windows, AreStoredAsPlanesOfBytesAndBitsWithTheNewestLowest) {
   EXPECT_EQ(model.weights[0].getValues(), weight);
   EXPECT_TRUE(sameBits(readAllState(model.optimizer, 0).substr(sizeof(int64_t)),
                        bytes + bits[0] + bits[1] + bits[2]));
+}
+
+TEST(Windows, OfMoreThan32BitsTakeARowsTruth) {
+  Model model(loadSpec(R"(
+    optim.rule @r(%p: param, %g: grad) {
+      %lr = optim.hyper "lr" = 1 in [0, inf)
+      %n = optim.let 40
+      %w = optim.state "w" : element, window %n
+      %w1 = optim.let push(%w, sum(%g over row) > 0)
+      optim.update %w = %w1, %p = ones(%w1)
+    })"),
+              {}, {{2, 2}});
+  model.grads[0].assign({-1, 2, 1, -2});
+  for (int step = 0; step < 41; ++step)
+    model.optimizer.step();
+  EXPECT_EQ(model.weights[0].getValues(), (Floats{40, 40, 0, 0}));
 }
 
 TEST(Windows, ThatAreTurnedOffStayEmpty) {
