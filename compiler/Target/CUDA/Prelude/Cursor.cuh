@@ -98,13 +98,14 @@ template <Access A> struct Cursor {
       EACH x[i] = value;
       return;
     }
+    // NVRTC 13.0 never returns if it is the pointer that moves on.
     i64 column = spot.column;
+    int row = 0;
     EACH {
-      x[i] = S::widen(has(i) ? *from : 0);
-      if (++column == grid.columns) {
-        column = 0;
-        ++from;
-      }
+      x[i] = S::widen(has(i) ? from[row] : 0);
+      const bool wraps = ++column == grid.columns;
+      column = wraps ? 0 : column;
+      row += wraps;
     }
   }
 
@@ -114,16 +115,14 @@ template <Access A> struct Cursor {
         buffer<typename S::Bits>(job, index) + spot.matrix * grid.columns;
     if (isInOneRow())
       return loadVector<S>(from + spot.column, x);
-    i64 row = spot.row, column = spot.column;
+    i64 row = spot.row, column = spot.column, base = 0;
     EACH {
-      x[i] = S::widen(has(i) ? from[column] : 0);
-      if (++column == grid.columns) {
-        column = 0;
-        if (++row == grid.rows) {
-          row = 0;
-          from += grid.columns;
-        }
-      }
+      x[i] = S::widen(has(i) ? from[base + column] : 0);
+      const bool wraps = ++column == grid.columns;
+      column = wraps ? 0 : column;
+      row += wraps;
+      base += row == grid.rows ? grid.columns : 0;
+      row = row == grid.rows ? 0 : row;
     }
   }
 
