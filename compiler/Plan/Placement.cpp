@@ -168,7 +168,7 @@ private:
       auto load = dyn_cast<LoadOp>(op);
       if (kinds.at(op) == PhaseKind::Scalar && !isa<StoreOp>(op) &&
           llvm::none_of(op->getUsers(), llvm::IsaPred<PoolOp>) &&
-          !(load && load.getBufferOp().getRole() == Role::State) &&
+          (!load || load.getBufferOp().getRole() != Role::State) &&
           llvm::all_of(getSources(op),
                        [&](Operation *s) { return opening.contains(s); }) &&
           waiting.erase(op))

@@ -80,16 +80,18 @@ private:
           call.getLeftTransposed() != call.getRightTransposed() &&
           !generators.lookup(call.getLeft()))
         generators[result] = result;
-      else if (isa<StageOp, NarrowOp, arith::NegFOp>(op))
-        generators[result] = generators.lookup(op.getOperand(0));
       else if (isa<arith::MulFOp>(op))
         generators[result] = generators.lookup(splitScale(result).first);
-      else if ((isa<arith::AddFOp, arith::SubFOp>(op) ||
-                (call && call.getRight())) &&
-               generators.lookup(op.getOperand(0)) ==
-                   generators.lookup(op.getOperand(1)))
+      else if (keepsPolynomial(op))
         generators[result] = generators.lookup(op.getOperand(0));
     }
+  }
+
+  bool keepsPolynomial(Operation &op) const {
+    auto call = dyn_cast<MatrixOp>(op);
+    if (isa<arith::AddFOp, arith::SubFOp>(op) || (call && call.getRight()))
+      return generators.lookup(op.getOperand(0)) == generators.lookup(op.getOperand(1));
+    return isa<StageOp, NarrowOp, arith::NegFOp>(op);
   }
 
   bool isReachable(BufferOp buffer) const {
@@ -164,7 +166,7 @@ private:
       }
     absorbSum(call, narrow);
     if (auto rounding = getOnlyUser<NarrowOp>(call);
-        rounding && narrow && !(call.getAddend() && !call.getNarrow())) {
+        rounding && narrow && (!call.getAddend() || call.getNarrow())) {
       call.setNarrow(true);
       absorb(call, rounding);
     }

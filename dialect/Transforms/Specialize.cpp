@@ -102,7 +102,7 @@ LogicalResult fixTraits(RuleOp rule, unsigned axes, StringRef type,
 LogicalResult fixLength(OpOperand &use, double length, StringRef what, int low,
                         int high) {
   Operation *state = use.getOwner();
-  if (!(length >= low && length <= high) || std::trunc(length) != length)
+  if (length < low || length > high || std::trunc(length) != length)
     return state->emitError("expected ")
            << what << " from " << low << " to " << high << ", found "
            << formatNumber(length);

@@ -29,9 +29,11 @@ double findQuantile(const Pooling &pooling,
   std::ranges::sort(ranked);
   const double wanted = pooling.shares.front()[2] * whole;
   double running = 0;
-  for (const auto &[value, weight] : ranked)
-    if ((running += weight) >= wanted)
+  for (const auto &[value, weight] : ranked) {
+    running += weight;
+    if (running >= wanted)
       return value;
+  }
   return ranked.size() < pooling.shares.size() ? NAN : ranked.back().first;
 }
 

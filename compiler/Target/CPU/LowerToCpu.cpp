@@ -71,13 +71,15 @@ public:
 private:
   /// Items that one pass through the stages covers.
   struct Stretch {
+    Stretch(Value start, Value length) : start(start), length(length) {}
+
     /// From the start of the call.
     Value start;
     Value length;
     /// The buffers of rows and columns that are vectors here, each at `start`.
-    DenseMap<Value, Value> vectors = DenseMap<Value, Value>();
+    DenseMap<Value, Value> vectors;
     /// Those of which it needs only one value, each at that value.
-    DenseMap<Value, Value> shared = DenseMap<Value, Value>();
+    DenseMap<Value, Value> shared;
     /// The vectors are tiles, which take values where totals combine them.
     bool tiled = false;
   };
@@ -148,7 +150,8 @@ private:
     grid.lines = std::move(lines);
     const auto byTiles = [&] {
       forEachTile([&](Value start, Value length) {
-        Stretch stretch = {.start = start, .length = length, .tiled = true};
+        Stretch stretch(start, length);
+ stretch.tiled = true;
         for (const Grid::Line &line : grid.lines)
           stretch.vectors[line.buffer] = line.tile;
         grid.spread(start, length);
@@ -205,6 +208,16 @@ private:
     return partials;
   }
 
+  [[nodiscard]] const Isa::Pace &getPace() const {
+    const auto isPlain = [](BufferOp buffer) {
+      return buffer.getExtent() == Extent::Element && buffer.getStoredType().isF32();
+    };
+    return llvm::all_of(varying, isPlain) &&
+                   !PhaseOp(phase).getOps<StoreOp>().empty()
+               ? isa.plain
+               : isa.busy;
+  }
+
   /// Four registers of codes pack into one.
   [[nodiscard]] unsigned getInterleave(const Stage &stage) const {
     const auto storesCodes = [](Operation *op) {
@@ -213,7 +226,7 @@ private:
     };
     return stages.block != 0 && llvm::any_of(stage.loop, storesCodes)
                ? 4
-               : isa.interleave;
+               : getPace().interleave;
   }
 
   [[nodiscard]] bool isLikely(Operation *op) const {
@@ -284,19 +297,18 @@ private:
     const auto loops =
         llvm::to_vector(llvm::make_pointer_range(llvm::make_filter_range(
             stages.stages, [](const Stage &s) { return !s.loop.empty(); })));
-    const auto [elements, level] =
-        stages.block != 0 ? isa.blocked : isa.streaming;
-    size_t turn = 0;
+    const Isa::Pace &pace = getPace();
+size_t turn = 0;
     for (BufferOp buffer : varying) {
       if (buffer.getExtent() != Extent::Element ||
           buffer.getStoredBits() == 1 || loops[turn++ % loops.size()] != &stage)
         continue;
       const int64_t perLine = 8 * cacheLineBytes / buffer.getStoredBits();
       for (int64_t offset = 0; offset < width; offset += perLine) {
-        const Value ahead = b.add(position, b.index(elements + offset));
+        const Value ahead = b.add(position, b.index(pace.ahead + offset));
         LLVM::Prefetch::create(
             b, scalars.address(bases[buffer], buffer.getStoredType(), ahead),
-            /*rw=*/0, /*hint=*/4 - level, /*cache=*/1);
+            /*rw=*/0, /*hint=*/4 - pace.level, /*cache=*/1);
       }
     }
   }
