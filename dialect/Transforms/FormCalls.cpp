@@ -90,7 +90,8 @@ private:
   bool keepsPolynomial(Operation &op) const {
     auto call = dyn_cast<MatrixOp>(op);
     if (isa<arith::AddFOp, arith::SubFOp>(op) || (call && call.getRight()))
-      return generators.lookup(op.getOperand(0)) == generators.lookup(op.getOperand(1));
+      return generators.lookup(op.getOperand(0)) ==
+             generators.lookup(op.getOperand(1));
     return isa<StageOp, NarrowOp, arith::NegFOp>(op);
   }
 

@@ -151,7 +151,7 @@ private:
     const auto byTiles = [&] {
       forEachTile([&](Value start, Value length) {
         Stretch stretch(start, length);
- stretch.tiled = true;
+        stretch.tiled = true;
         for (const Grid::Line &line : grid.lines)
           stretch.vectors[line.buffer] = line.tile;
         grid.spread(start, length);
@@ -210,7 +210,8 @@ private:
 
   [[nodiscard]] const Isa::Pace &getPace() const {
     const auto isPlain = [](BufferOp buffer) {
-      return buffer.getExtent() == Extent::Element && buffer.getStoredType().isF32();
+      return buffer.getExtent() == Extent::Element &&
+             buffer.getStoredType().isF32();
     };
     return llvm::all_of(varying, isPlain) &&
                    !PhaseOp(phase).getOps<StoreOp>().empty()
@@ -298,7 +299,7 @@ private:
         llvm::to_vector(llvm::make_pointer_range(llvm::make_filter_range(
             stages.stages, [](const Stage &s) { return !s.loop.empty(); })));
     const Isa::Pace &pace = getPace();
-size_t turn = 0;
+    size_t turn = 0;
     for (BufferOp buffer : varying) {
       if (buffer.getExtent() != Extent::Element ||
           buffer.getStoredBits() == 1 || loops[turn++ % loops.size()] != &stage)
