@@ -121,11 +121,12 @@ enum {
  *                   it decides the random bits. By default 0.
  * "master_weights"  See above.
  * "flatten_from"    A tensor with at least so many axes is one matrix: its
- * first axis by all the rest. By default, 0, its last two axes are its
- * matrices. "is_paged"        1 puts new state of tensors with 100,000 elements
- * or more in managed memory on a GPU, or else in a mapped file. "offload" 1
- * keeps state on the host, and steps there, for weights on a GPU. Such a step
- * waits for the gradients, and needs contiguous weights that do not overlap. */
+ *                   first axis by all the rest. The default, 0, means never.
+ * "is_paged"        1 puts new state of tensors with 100,000 elements or more
+ *                   in managed memory on a GPU, or else in a mapped file.
+ * "offload"         1 keeps state on the host, and steps there, for weights on
+ *                   a GPU. Such a step waits for the gradients, and needs
+ *                   contiguous weights that do not overlap. */
 FUSESTEP_API fusestep_status fusestep_set_option(fusestep_optimizer *optimizer,
                                                  size_t group, const char *name,
                                                  int64_t value);
