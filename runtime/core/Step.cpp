@@ -108,7 +108,7 @@ void Optimizer::prepareWork() {
     gpu.prepare(/*worksOnHost=*/!counters.empty());
 }
 
-/// Nothing has been written so far, and from here on only CUDA can fail.
+/// Nothing has been written so far. Now only CUDA or a library can fail.
 void Optimizer::runWork() {
   backend.run();
   for (auto &[index, gpu] : gpus)
