@@ -37,6 +37,12 @@ struct Plan {
   };
 
   struct Buffer {
+    /// Whether the back end must find memory for it.
+    [[nodiscard]] bool needsRoom() const {
+      return role == Role::Scalars || role == Role::Scratch ||
+             role == Role::Total;
+    }
+
     std::string name;
     Role role;
     /// Bytes, if `packed`.

@@ -18,10 +18,6 @@ using Role = Plan::Role;
 constexpr int64_t pieceItems = int64_t{1} << 13;
 constexpr int64_t tileBytes = pieceItems * sizeof(float);
 
-bool needsRoom(const Plan::Buffer &buffer) {
-  return buffer.role >= Role::Scalars && buffer.role <= Role::Total;
-}
-
 size_t countBytes(const Plan::Buffer &buffer, int64_t values) {
   // Each begins on a cache line.
   constexpr int64_t unit = 64;
@@ -66,7 +62,7 @@ void fillWithIdentity(const Plan::Buffer &total, void *base, int64_t begin,
 size_t countRoom(const Job &job, bool lasting) {
   size_t bytes = 0;
   for (const Plan::Buffer &buffer : job.plan->buffers)
-    if (needsRoom(buffer) && buffer.lasting == lasting)
+    if (buffer.needsRoom() && buffer.lasting == lasting)
       bytes += countBytes(job, buffer);
   return bytes;
 }
@@ -99,7 +95,7 @@ void Caller::locate(const Job &job, const Room &room) {
     if (const Tensor *tensor =
             job.tensors.empty() ? nullptr : job.tensors[index]) {
       base = tensor->data;
-    } else if (needsRoom(buffer)) {
+    } else if (buffer.needsRoom()) {
       std::byte *&next = buffer.lasting ? free.lasting : free.passing;
       base = next;
       if (next)

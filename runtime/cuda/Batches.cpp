@@ -86,8 +86,7 @@ Strides findStrides(const Job &job) {
 } // namespace
 
 size_t countOwnBytes(const Job &job, const Plan::Buffer &buffer) {
-  using enum Plan::Role;
-  if (buffer.role != Scalars && buffer.role != Scratch && buffer.role != Total)
+  if (!buffer.needsRoom())
     return 0;
   // A tensor without elements may have any number of rows, but visits none.
   const int64_t values = job.elements > 0 ? job.count(buffer) : buffer.slots;
