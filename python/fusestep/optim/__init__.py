@@ -33,9 +33,12 @@ from fusestep.optim._bitsandbytes import (
     AdEMAMix32bit,
 )
 from fusestep.optim._deepspeed import CPUAdam
+from fusestep.optim._factory import OptimizerFactory
 from fusestep.optim._galore import GaLoreAdamW
 from fusestep.optim._lomo import LoMo
+from fusestep.optim._multi import MultiOptimizer
 from fusestep.optim._muon import Muon, MuonWithAdamW
+from fusestep.optim._names import available_optimizers, build_optimizer
 from fusestep.optim._paged import (
     PagedAdam,
     PagedAdam8bit,
@@ -71,8 +74,10 @@ __all__ = [
     "GaLoreAdamW",
     "Lamb",
     "LoMo",
+    "MultiOptimizer",
     "Muon",
     "MuonWithAdamW",
+    "OptimizerFactory",
     "PagedAdEMAMix",
     "PagedAdEMAMix8bit",
     "PagedAdEMAMix32bit",
@@ -82,6 +87,8 @@ __all__ = [
     "PagedAdamW",
     "PagedAdamW8bit",
     "PagedAdamW32bit",
+    "available_optimizers",
+    "build_optimizer",
 ]
 
 # Pickles name a class by its module, and only this one is public.

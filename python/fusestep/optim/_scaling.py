@@ -1,5 +1,8 @@
 """The protocol of torch's `GradScaler`, which attaches two tensors to an optimizer for a step."""
 
+import contextlib
+from collections.abc import Iterator, Sequence
+
 import torch
 
 from fusestep.optim._engine import UNSCALED, LossScale
@@ -18,6 +21,24 @@ def detach_from(optimizer: torch.optim.Optimizer) -> None:
     """After a step that raises, the scaler would leave them, and multiply its next scale in."""
     for name in _ATTRIBUTES:
         vars(optimizer).pop(name, None)
+
+
+@contextlib.contextmanager
+def lent(
+    source: torch.optim.Optimizer, borrowers: Sequence[torch.optim.Optimizer]
+) -> Iterator[None]:
+    """Attach to `borrowers` whatever the scaler has attached to `source`."""
+    attached = {name: vars(source)[name] for name in _ATTRIBUTES if name in vars(source)}
+    for borrower in borrowers:
+        vars(borrower).update(attached)
+    try:
+        yield
+    except Exception:
+        detach_from(source)
+        raise
+    finally:
+        for borrower in borrowers:
+            detach_from(borrower)
 
 
 def _as_scalar(value: torch.Tensor | float | None) -> torch.Tensor | None:
