@@ -33,6 +33,7 @@ class Rule:
             for hyper in signature["hypers"]
         }
         self.options: dict[str, int] = {o["name"]: o["default"] for o in signature["options"]}
+        self.traits: set[str] = set(signature["traits"])
         states = [State(**state) for state in signature["states"]]
         self.states = [state for state in states if state.extent != "group"]
         self.group_states = [state.name for state in states if state.extent == "group"]

@@ -103,6 +103,24 @@ Object getSignature(const Rule &rule) {
   return own(PyUnicode_FromString(fusestep_rule_signature(rule.get())));
 }
 
+Object compile(PyObject *path, PyObject *list) {
+  const char *bytes = PyBytes_AsString(path);
+  // The last stays null.
+  std::vector<const char *> settings(
+      std::max<Py_ssize_t>(PyList_Size(list), 0) + 1);
+  checkPython();
+  for (Py_ssize_t i = 0; i + 1 < std::ssize(settings); ++i)
+    settings[i] = convert<const char *>(PyList_GetItem(list, i));
+  PyObject *output = nullptr;
+  const auto keep = [](void *context, const char *data, size_t size) {
+    *static_cast<PyObject **>(context) =
+        PyBytes_FromStringAndSize(data, static_cast<Py_ssize_t>(size));
+  };
+  check(fusestep_compile(bytes, settings.data(), keep,
+                         static_cast<void *>(&output)));
+  return own(output);
+}
+
 Object create(const Rule &rule, PyObject *plainTypes) {
   return wrap(std::make_unique<Binder>(rule, plainTypes));
 }
@@ -224,6 +242,7 @@ PyMODINIT_FUNC PyInit__native() { // NOLINT(bugprone-reserved-identifier)
       define<getVersion>("version"),
       define<readRule>("read_rule"),
       define<getSignature>("signature"),
+      define<compile>("compile"),
       define<create>("create"),
       define<addGroup>("add_group"),
       define<addParam>("add_param"),

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from fusestep.optim import _autograd, _ranks, _settings
+from fusestep.optim import _autograd, _ranks, _settings, _stacks
 from fusestep.optim._accumulation import Accumulator
 from fusestep.optim._hooks import Hooks
 from fusestep.optim._settings import Group
@@ -115,6 +115,9 @@ class Backward:
             for weight, gradient in strays:
                 weight.grad = gradient
 
+    def _is_held(self) -> bool:
+        return self._holds > 0 or _stacks.accelerate_accumulates()
+
     def _select(self, groups: Sequence[Group]) -> list[bool]:
         return [bool(self._accumulator or group.get("in_backward")) for group in groups]
 
@@ -159,7 +162,7 @@ class Backward:
             if id(weight) in self._updated:
                 raise RuntimeError(self._explain_second_gradient(engine.slots[index]))
             self._waiting[id(weight)] = weight
-            if self._holds or id(weight) in self._averaged:
+            if self._is_held() or id(weight) in self._averaged:
                 return
             self._update(engine, index)
             if not self._optimizer._needs_step:
@@ -176,7 +179,7 @@ class Backward:
     @_autograd.outside_dynamo
     def _end_pass(self, averaged: Set[int] = frozenset()) -> None:
         """Update the weights that were held, and those whose gradients are now `averaged`."""
-        if self._holds:
+        if self._is_held():
             return
         with self._lock:
             # Even a weight that only other ranks have used.

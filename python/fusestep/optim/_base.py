@@ -16,6 +16,7 @@ from fusestep.optim._autograd import outside_dynamo
 from fusestep.optim._backward import Backward
 from fusestep.optim._engine import UNSCALED, Engine, Entry, Holdings
 from fusestep.optim._settings import Group
+from fusestep.optim._stacks import Originals
 from fusestep.optim._tensors import Layout
 
 Params = Iterable[torch.Tensor] | Iterable[Group] | Iterable[tuple[str, torch.Tensor]]
@@ -48,6 +49,7 @@ class FusedOptimizer(torch.optim.Optimizer):
         self._constructing = True
         super().__init__(params, settings | storage | _checkpoint.stamp(self._rule))
         del self._constructing
+        self._originals = Originals(self.param_groups)
         self._check([self.defaults | {"params": []}])
         self._adopt(self._check(self.param_groups))
 
@@ -111,6 +113,8 @@ class FusedOptimizer(torch.optim.Optimizer):
     def _current_engine(self) -> Engine:
         engine = self._engine
         if engine is None or not engine.mirrors(self.param_groups):
+            groups = list(map(self._translate, self.param_groups))
+            self._originals.check(type(self).__name__, self._rule, groups)
             engine = self._adopt(Engine(self._rule, self.param_groups))
         self._configure(engine, self.param_groups)
         return engine
@@ -225,6 +229,8 @@ class FusedOptimizer(torch.optim.Optimizer):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
+        if "_originals" not in vars(self):
+            self._originals = Originals(self.param_groups)
         self._backward.follow(self.param_groups)
         # Copying or unpickling leaves paged state in ordinary memory.
         if any(group.get("is_paged") for group in self.param_groups):
