@@ -139,7 +139,7 @@ def test_rounding_to_nearest_accumulates_as_autograd_does():
     param = narrow()
     optimizer = Automagic4([param], fused=False, rounding="nearest")
     assert_identical(accumulate(param, 2**-9), torch.ones_like(param))
-    assert not optimizer.state
+    assert len(optimizer.state) == 0
 
 
 def test_the_bits_of_a_sum_depend_on_seed_weight_and_step_alone():

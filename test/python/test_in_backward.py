@@ -233,7 +233,7 @@ def test_the_newest_optimizer_gets_the_gradients():
     params = weights()
     old = build(ADAMW, params, lr=1.0)
     assert_agree(run(build(ADAMW, params), 2), run(ADAMW.build(weights()), 2))
-    assert not old.state
+    assert len(old.state) == 0
     assert_steps_in_backward(old)
 
 

@@ -101,7 +101,7 @@ def test_a_step_without_gradients(scaler):
     optimizer = ADAMW.build(weights())
     scaler.scale(torch.ones((), device=DEVICE))
     scaler.step(optimizer)
-    assert not optimizer.state
+    assert len(optimizer.state) == 0
     assert not optimizer.step_skipped
 
 

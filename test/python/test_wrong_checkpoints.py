@@ -4,7 +4,7 @@ import copy
 
 import pytest
 
-from support.checks import checked_training, refused
+from support.checks import checked_training, refused, states
 from support.storage import formats_of
 from support.table import ADAFACTOR, ADAM, ADEMAMIX, AUTOMAGIC4, WITH_MOMENTS
 from support.tensors import train, weights
@@ -72,7 +72,7 @@ def test_a_truncated_tensor(stored_rule):
 
 
 def test_a_missing_tensor(stored_rule):
-    for name in checkpoint_of(stored_rule)["state"][2]:
+    for name in states(train(build(stored_rule), 1))[2]:
         checkpoint = checkpoint_of(stored_rule)
         del checkpoint["state"][2][name]
         assert_refused(stored_rule, checkpoint, CULPRIT, name)
@@ -81,7 +81,7 @@ def test_a_missing_tensor(stored_rule):
 def test_a_tensor_in_no_known_format(rule):
     checkpoint = checkpoint_of(rule)
     state = checkpoint["state"][2]
-    name = min(formats_of(state))
+    name = min(name for name in formats_of(state) if not name.startswith("fusestep_"))
     state[name] = state[name].int()
     assert_refused(rule, checkpoint, CULPRIT, name)
 

@@ -5,13 +5,22 @@ from __future__ import annotations
 import contextlib
 import functools
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, overload
 
 import torch
 
 from fusestep._rule import Rule, shipped
-from fusestep.optim import _checkpoint, _devices, _group_state, _scaling, _settings, _state
+from fusestep.optim import (
+    _checkpoint,
+    _devices,
+    _export,
+    _group_state,
+    _scaling,
+    _settings,
+    _state,
+    _templates,
+)
 from fusestep.optim._autograd import outside_dynamo
 from fusestep.optim._backward import Backward
 from fusestep.optim._engine import UNSCALED, Engine, Entry, Holdings
@@ -21,6 +30,12 @@ from fusestep.optim._tensors import Layout
 
 Params = Iterable[torch.Tensor] | Iterable[Group] | Iterable[tuple[str, torch.Tensor]]
 Closure = Callable[[], float]
+
+_REFUSALS = (ValueError, NotImplementedError)
+
+
+def _is_stale(layout: Layout, entry: Entry) -> bool:
+    return any(getattr(entry.get(name), "dtype", None) != n.dtype for name, n in layout.items())
 
 
 class FusedOptimizer(torch.optim.Optimizer):
@@ -50,6 +65,7 @@ class FusedOptimizer(torch.optim.Optimizer):
         super().__init__(params, settings | storage | _checkpoint.stamp(self._rule))
         del self._constructing
         self._originals = Originals(self.param_groups)
+        self.state = _templates.StateMap.of(self.state, self._fill)
         self._check([self.defaults | {"params": []}])
         self._adopt(self._check(self.param_groups))
 
@@ -126,18 +142,51 @@ class FusedOptimizer(torch.optim.Optimizer):
             engine = self._current_engine()
         return engine, engine.find(weight, self.param_groups)
 
-    def _refit(self, is_due: Callable[[Layout, Entry], bool]) -> None:
-        """Bring existing state up to date ahead of the next step, which reports any error."""
+    def _bound_slots(self) -> Iterator[tuple[Engine, int, Layout]]:
+        """Those whose layout is known. What is wrong with the others, the next step reports."""
         try:
             engine = self._current_engine()
-        except (ValueError, NotImplementedError):
+        except _REFUSALS:
             return
         for index in engine.distinct:
-            if entry := self.state.get(engine.slots[index].tensor):
-                with contextlib.suppress(ValueError, NotImplementedError):
+            weight = engine.slots[index].tensor
+            if weight.requires_grad or self.state.get(weight):
+                try:
                     engine.bind_weight(index)
-                    if is_due(engine.layout(index), entry):
-                        self._provide(engine, index)
+                    layout = engine.layout(index)
+                except _REFUSALS:
+                    continue
+                yield engine, index, layout
+
+    def _refit(self, is_due: Callable[[Layout, Entry], bool], *, fill: bool = False) -> None:
+        """Bring existing state up to date ahead of the next step, or with `fill` all state."""
+        for engine, index, layout in self._bound_slots():
+            entry = self.state.get(engine.slots[index].tensor, {})
+            if (entry or fill) and is_due(layout, entry):
+                with contextlib.suppress(*_REFUSALS):
+                    self._provide(engine, index)
+
+    def _refit_stale(self) -> None:
+        """A setting changed since the last step may need other state, which loading expects."""
+        self._refit(_is_stale)
+
+    def _fill(self) -> None:
+        self._refit(_is_stale, fill=True)
+
+    def _complete(self, checkpoint: dict[str, Any]) -> None:
+        """Adds to torch's `state_dict`. The state that it makes is not the optimizer's."""
+        state, groups = checkpoint["state"], checkpoint["param_groups"]
+        for engine, index, layout in self._bound_slots():
+            slot = engine.slots[index]
+            key, group = groups[slot.group]["params"][slot.position], self.param_groups[slot.group]
+            entry = state.get(key) or {}
+            if not entry and not _templates.is_withheld(slot.tensor, group):
+                entry = _state.fit(engine, index, {}, group.get("state_format"))
+            default = self._default_format(group)
+            state[key] = _templates.labelled(self._rule, entry, layout, group, default)
+        record = _checkpoint.record(self)
+        for group in groups:
+            group.update(record)
 
     def _holdings(self) -> Holdings:
         return Holdings(self.param_groups, self.state, self._provide)
@@ -188,6 +237,13 @@ class FusedOptimizer(torch.optim.Optimizer):
         """
         self._backward.attach(model)
 
+    def export_to(self, target: torch.optim.Optimizer) -> None:
+        """Load this run into an optimizer of `torch.optim` or bitsandbytes, to continue there.
+
+        It gets the settings, and a copy of the state in its own format.
+        """
+        _export.export(self, target)
+
     # The interface of torch.optim.
 
     @overload
@@ -216,21 +272,28 @@ class FusedOptimizer(torch.optim.Optimizer):
             self._backward.reset()
 
     def state_dict(self) -> dict[str, Any]:
-        """The state and the groups' settings, by reference as in `torch.optim`."""
+        """The state and the groups' settings, by reference as in `torch.optim`.
+
+        A weight that needs a gradient and has not been stepped is given its state at step 0.
+        """
         if self._engine is not None and self._engine.unfinished:
             warnings.warn(
                 "weights have been updated in backward, and their groups wait for step(); a run "
                 "that resumes from this state will miss that part of the step",
                 stacklevel=2,
             )
-        # An option set since the last step may need more state, and loading will expect it.
-        self._refit(lambda layout, entry: not layout.keys() <= entry.keys())
-        return super().state_dict()
+        self._refit_stale()
+        with self.register_state_dict_post_hook(FusedOptimizer._complete, prepend=True):  # type: ignore[arg-type]
+            return super().state_dict()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"grad_norm": self.grad_norm}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if "_originals" not in vars(self):
             self._originals = Originals(self.param_groups)
+        self.state = _templates.StateMap.of(self.state, self._fill)
         self._backward.follow(self.param_groups)
         # Copying or unpickling leaves paged state in ordinary memory.
         if any(group.get("is_paged") for group in self.param_groups):
@@ -239,30 +302,22 @@ class FusedOptimizer(torch.optim.Optimizer):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Load a copy of a checkpoint. If it is refused, the optimizer stays as it was.
 
-        State is converted if this optimizer was given a `state_format`, and otherwise keeps the
-        checkpoint's.
+        It may also be one of `torch.optim`, bitsandbytes or DeepSpeed. State is converted to this
+        optimizer's format, but one with no `state_format` takes that of a fusestep checkpoint.
         """
-        loaded: dict[Any, Entry] = {}
+        pending: list[_checkpoint.Loaded] = []
         rates = [group.get("lr") for group in self.param_groups]
 
         # The base class would cast state to each weight's type, so the state goes round it: out
         # after the user's last hook before loading, and back before their first hook after.
         def take_out(_: torch.optim.Optimizer, checkpoint: dict[str, Any]) -> dict[str, Any]:
-            if not {"state", "param_groups"} <= checkpoint.keys():
-                raise ValueError(
-                    f"expected the keys 'state' and 'param_groups', found {list(checkpoint)}"
-                )
-            if _checkpoint.is_foreign(checkpoint):
-                checkpoint = self._upgrade(checkpoint)
-            groups = _checkpoint.merge_groups(
-                self._rule, self.param_groups, checkpoint["param_groups"], self._kept_on_load
-            )
-            loaded.update(_checkpoint.read_state(self._check(groups), groups, checkpoint))
-            numbered = [group | {"params": list(range(len(group["params"])))} for group in groups]
-            return {"state": {}, "param_groups": numbered}
+            pending.append(_checkpoint.read(self, checkpoint))
+            groups = [g | {"params": list(range(len(g["params"])))} for g in pending[0].groups]
+            return {"state": {}, "param_groups": groups}
 
         def put_back(_: torch.optim.Optimizer) -> None:
-            self.state.update(loaded)
+            self.state.update(pending[0].state)
+            self.grad_norm, self._overflow = pending[0].grad_norm, None
             # A step that began in backward belongs to the state that has gone.
             self._engine = None
             self._backward.reset()

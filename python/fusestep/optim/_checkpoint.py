@@ -1,24 +1,45 @@
 """Checks a `state_dict` against an optimizer, and makes the groups and state to load from it."""
 
+from __future__ import annotations
+
 import copy
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import torch
 
 from fusestep._rule import Rule
-from fusestep.optim import _group_state, _state
+from fusestep.optim import _foreign, _group_state, _state, _templates
 from fusestep.optim._engine import Engine, Entry
 from fusestep.optim._settings import PLACEMENT_DEFAULTS, STORAGE_DEFAULTS, Group
+from fusestep.optim._tensors import Layout
+
+if TYPE_CHECKING:
+    from fusestep.optim._base import FusedOptimizer
 
 VERSION = 1
+
+# These have values only in a `state_dict`. A flattened load takes just a live group's keys.
+_GRAD_NORM, _STEPPED = "fusestep_grad_norm", "fusestep_stepped"
+_UNSAVED: Group = dict.fromkeys((_GRAD_NORM, _STEPPED))
+
+
+class Loaded(NamedTuple):
+    groups: list[Group]
+    state: dict[Any, Entry]
+    grad_norm: torch.Tensor | None
 
 
 def stamp(rule: Rule) -> Group:
     """Kept in each group, since distributed checkpointing drops other top-level keys."""
-    return {"fusestep_rule": rule.name, "fusestep_version": VERSION}
+    return {"fusestep_rule": rule.name, "fusestep_version": VERSION} | _UNSAVED
 
 
-def is_foreign(checkpoint: Mapping[str, Any]) -> bool:
-    return all("fusestep_rule" not in group for group in checkpoint["param_groups"])
+def record(optimizer: FusedOptimizer) -> Group:
+    """What each group of a `state_dict` says about the optimizer as a whole."""
+    norm, entries = optimizer.grad_norm, optimizer.state.values()
+    stepped = any(isinstance(entry, dict) and entry.get("step") for entry in entries)
+    return {_GRAD_NORM: None if norm is None else float(norm), _STEPPED: stepped}
 
 
 def kept_settings(group: Group) -> list[str]:
@@ -31,23 +52,57 @@ def kept_settings(group: Group) -> list[str]:
     return kept
 
 
-def merge_groups(
-    rule: Rule,
-    groups: Sequence[Group],
-    saved: Sequence[Group],
-    kept: Callable[[Group], Iterable[str]],
-) -> list[Group]:
-    """The saved settings and group state over the present ones, except for those `kept`."""
+def read(optimizer: FusedOptimizer, checkpoint: dict[str, Any]) -> Loaded:
+    """What the optimizer would hold after loading. This leaves it as it is."""
+    rule, present = optimizer._rule, optimizer.param_groups
+    _check_outline(rule, present, checkpoint)
+    foreign = all("fusestep_rule" not in group for group in checkpoint["param_groups"])
+    if foreign:
+        checkpoint = _foreign.translate(Engine(rule, present), present, checkpoint)
+        checkpoint = optimizer._upgrade(checkpoint)
+    groups = []
+    for number, (group, saved) in enumerate(zip(present, checkpoint["param_groups"], strict=True)):
+        kept = [*optimizer._kept_on_load(group), *(STORAGE_DEFAULTS if foreign else ())]
+        groups.append(_merge(group, saved, kept) | _group_state.read(rule, number, saved))
+    state = _read_state(optimizer, groups, checkpoint, foreign=foreign)
+    return Loaded(groups, state, _read_grad_norm(checkpoint["param_groups"]))
+
+
+def _merge(group: Group, saved: Group, kept: Iterable[str]) -> Group:
+    own = {name: group[name] for name in ("params", *kept) if name in group}
+    return group | copy.deepcopy(saved) | own | _UNSAVED
+
+
+def _read_grad_norm(saved: Sequence[Group]) -> torch.Tensor | None:
+    if (norm := saved[0].get(_GRAD_NORM)) is None:
+        return None
+    if not isinstance(norm, float):
+        raise ValueError(f"the checkpoint's '{_GRAD_NORM}' is {norm!r}; expected a number")
+    return torch.tensor(norm, dtype=torch.float64, device="cpu")
+
+
+def _check_outline(rule: Rule, groups: Sequence[Group], checkpoint: Mapping[str, Any]) -> None:
+    if not {"state", "param_groups"} <= checkpoint.keys():
+        raise ValueError(f"expected the keys 'state' and 'param_groups', found {list(checkpoint)}")
+    state, saved = checkpoint["state"], checkpoint["param_groups"]
+    _expect("'state'", state, dict)
+    _expect("'param_groups'", saved, list, tuple)
     if len(saved) != len(groups):
         raise ValueError(
             f"the checkpoint has {len(saved)} parameter group(s), and the optimizer {len(groups)}"
         )
-    merged = []
     for number, (group, other) in enumerate(zip(groups, saved, strict=True)):
+        _expect(f"group {number}", other, dict)
+        _expect(f"'params' of group {number}", other.get("params"), list, tuple)
         _check_group(rule, number, group, other)
-        own = {name: group[name] for name in ("params", *kept(group)) if name in group}
-        merged.append(group | copy.deepcopy(other) | own | _group_state.read(rule, number, other))
-    return merged
+        for position, key in enumerate(other["params"]):
+            _expect(f"state of parameter {position} of group {number}", state.get(key, {}), dict)
+
+
+def _expect(what: str, value: object, *types: type) -> None:
+    if not isinstance(value, types):
+        found = "missing" if value is None else f"a {type(value).__name__}"
+        raise ValueError(f"the checkpoint's {what} is {found}; expected a {types[0].__name__}")
 
 
 def _check_group(rule: Rule, number: int, group: Group, saved: Group) -> None:
@@ -68,37 +123,72 @@ def _check_group(rule: Rule, number: int, group: Group, saved: Group) -> None:
         )
 
 
-def read_state(
-    engine: Engine, groups: Sequence[Group], checkpoint: Mapping[str, Any]
+def _read_state(
+    optimizer: FusedOptimizer, groups: list[Group], checkpoint: Mapping[str, Any], *, foreign: bool
 ) -> dict[Any, Entry]:
-    """Copies of the saved state, by parameter, in the formats that `groups` ask for."""
-    saved_groups = checkpoint["param_groups"]
+    """The saved state, by parameter, in the formats that `groups` ask for."""
+    engine, saved_groups = optimizer._check(groups), checkpoint["param_groups"]
     keys = [key for group in saved_groups for key in group["params"]]
     known = set(keys)
     state = {k: copy.deepcopy(v) for k, v in checkpoint["state"].items() if k not in known}
     for index, (slot, key) in enumerate(zip(engine.slots, keys, strict=True)):
-        entry = checkpoint["state"].get(key)
-        if not entry or slot.tensor in state:
+        labelled = checkpoint["state"].get(key, {})
+        entry = _templates.unlabelled(labelled)
+        # Accelerate reloads a new optimizer's state, and then replaces the weights.
+        if slot.tensor in state or _templates.is_blank(entry):
             continue
         engine.bind_weight(index)
-        saved, wanted = saved_groups[slot.group], groups[slot.group]
-        same_options = all(saved.get(name) == wanted.get(name) for name in engine.rule.options)
-        _check_keys(engine, index, entry, windows=same_options)
+        saved, wanted, layout = saved_groups[slot.group], groups[slot.group], engine.layout(index)
+        try:
+            if foreign:
+                _refuse_strangers(engine.rule, entry)
+            else:
+                if saved.get(_STEPPED) is False:
+                    _templates.refuse_codes(engine.rule, entry)
+                default = optimizer._default_format(saved)
+                _templates.refuse_casts(engine.rule, entry, saved, default, layout)
+            _check_keys(engine.rule, layout, labelled, saved, wanted)
+        except ValueError as error:
+            raise ValueError(f"{slot.label}: {error}") from None
         formats = saved.get("state_format"), wanted.get("state_format")
-        state[slot.tensor] = _state.load(engine, index, entry, formats)
+        # A distributed checkpoint is loaded in place, and a copy would double the memory.
+        live = optimizer.state.get(slot.tensor, {})
+        if formats[0] == formats[1] and _is_view(entry, live):
+            state[slot.tensor] = _state.fit(engine, index, entry, formats[1])
+        else:
+            state[slot.tensor] = _state.load(engine, index, entry, formats)
     return state
 
 
-def _check_keys(engine: Engine, index: int, entry: Entry, *, windows: bool) -> None:
-    """Scales are left to the format, and planes to the options, which may be new."""
-    rule, layout = engine.rule, engine.layout(index)
+def _is_view(entry: Entry, live: Entry) -> bool:
+    return all(value is live.get(name) for name, value in entry.items())
+
+
+def _refuse_strangers(rule: Rule, entry: Entry) -> None:
+    """Another library does not name its rule, but state that this one lacks gives it away."""
+    names = {name for state in rule.states for name in _state.buffers_of(rule, state, entry)}
+    for name, value in entry.items():
+        if name != "step" and name not in names and torch.is_tensor(value) and value.ndim:
+            raise ValueError(
+                f"the checkpoint has the state '{name}', which the rule '{rule.name}' has not"
+            )
+
+
+def _check_keys(rule: Rule, layout: Layout, entry: Entry, saved: Group, wanted: Group) -> None:
+    """Scales are left to the format. Planes and masters may be new, if their settings are."""
+
+    def is_same(name: str) -> bool:
+        return bool(saved.get(name) == wanted.get(name))
+
     names = ["step", *(state.name for state in rule.states)]
     for state in rule.states:
-        if state.window and windows:
+        if state.window and all(map(is_same, rule.options)):
             names += _state.buffers_of(rule, state, layout)
+    if is_same("master_weights") and not _templates.had_no_master(entry):
+        names += filter(_templates.is_master, layout)
     for name in names:
         if name in layout and entry.get(name) is None:
             raise ValueError(
-                f"{engine.slots[index].label}: the state '{name}' is missing; "
-                f"the checkpoint has {list(entry)}"
+                f"the state '{name}' is missing; "
+                f"the checkpoint has {list(_templates.unlabelled(entry))}"
             )
