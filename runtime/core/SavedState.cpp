@@ -200,10 +200,20 @@ void restore(Optimizer &optimizer, Bytes file) {
     matchParam(optimizer, optimizer.params[index], params[index], file, copies);
   if (!file.empty())
     refuse("it is longer than its header says");
+  // The saved hyperparameters decide whether a group has a `grad_norm`.
+  std::swap(optimizer.groups, groups);
   std::deque<double> values;
-  for (size_t group = 0; group < groups.size(); ++group)
-    matchCommons(optimizer, group, header.at("commons").at(group).as_object(),
-                 values, copies);
+  try {
+    for (size_t group = 0; group < groups.size(); ++group)
+      matchCommons(optimizer, group, header.at("commons").at(group).as_object(),
+                   values, copies);
+  } catch (...) {
+    // Plans go back too, since a later change would reuse the revision.
+    optimizer.groups = std::move(groups);
+    for (size_t group = 0; group < optimizer.groups.size(); ++group)
+      optimizer.findCommons(group);
+    throw;
+  }
 
   for (Param &param : optimizer.params) {
     param.ahead = nullptr;
@@ -212,7 +222,6 @@ void restore(Optimizer &optimizer, Bytes file) {
   }
   for (Commons &shared : optimizer.commons)
     shared.state.commit();
-  optimizer.groups = std::move(groups);
   for (const auto &[tensor, source] : copies)
     fill(optimizer, *tensor, source);
 }

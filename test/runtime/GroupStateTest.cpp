@@ -291,6 +291,21 @@ TEST_F(Gradients, AreClippedAsTheSavedStateSays) {
   EXPECT_EQ(weights[1], Floats{4});
 }
 
+TEST_F(Gradients, HaveTheirNormRestoredWhereNothingWasClipped) {
+  const std::string plain = getScratch() / "plain";
+  const std::string clipped = getScratch() / "clipped";
+  optimizer.save(plain);
+  clip();
+  optimizer.step();
+  optimizer.save(clipped);
+  grads[0][0] = 0;
+  optimizer.step();
+  optimizer.restore(plain);
+  optimizer.restore(clipped);
+  EXPECT_EQ(read(0, "grad_norm"), 0x1p22);
+  EXPECT_EQ(read(1, "grad_norm"), 0x1p22);
+}
+
 TEST_F(Gradients, AreDividedByTheLossScaleOfEachStep) {
   optimizer.setLossScale(&scaleView, nullptr);
   add(optimizer.addGroup(), {32});
