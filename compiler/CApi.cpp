@@ -4,6 +4,7 @@
 #include "compiler/Jit/Jit.h"
 #include "compiler/Target/CUDA/Nvrtc.h"
 #include "fusestep/float_modes.hpp"
+#include "fusestep/vocabulary.h"
 
 using namespace llvm;
 using namespace fusestep;
@@ -74,6 +75,10 @@ fusestep_status fusestep_compile(const char *name_or_path,
   if (!spec)
     return report(FUSESTEP_BAD_SPEC, spec.takeError());
   return deliver(emit(**spec, toList(settings)), write, context);
+}
+
+fusestep_status fusestep_list_functions(fusestep_writer write, void *context) {
+  return write ? deliver(listFunctions(), write, context) : reportNull();
 }
 
 fusestep_status fusestep_list_rules(fusestep_writer write, void *context) {

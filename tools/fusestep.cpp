@@ -1,6 +1,7 @@
 // The `fusestep` command.
 
 #include "fusestep/compiler.h"
+#include "support/Suggest.h"
 
 #include <getopt.h>
 
@@ -9,6 +10,7 @@
 #include <cstring>
 #include <fstream>
 #include <iostream>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -57,8 +59,8 @@ int complain(int status, const std::string &message) {
   // A spec's diagnostic begins with its own place, where editors look for it.
   if (message.find(": error: ") == std::string::npos)
     std::cerr << "fusestep: ";
-  std::cerr << message
-            << (status == misused ? "; see fusestep --help\n" : "\n");
+  const bool lost = status == misused && !message.ends_with('?');
+  std::cerr << message << (lost ? "; see fusestep --help\n" : "\n");
   return status;
 }
 
@@ -102,10 +104,21 @@ int run(Arguments arguments) {
     list.push_back(nullptr);
     status = fusestep_compile(words[1].c_str(), list.data(), append, &text);
   } else {
-    return complain(misused, "unknown command '" + command + "'");
+    return complain(misused,
+                    "unknown command '" + command + "'" +
+                        fusestep::suggest(
+                            command, std::array{"list", "compile", "explain"}));
   }
   return status == FUSESTEP_OK ? write(text, output)
                                : complain(failed, fusestep_last_error());
+}
+
+/// `word` is the argument that getopt_long has just refused.
+std::string suggestFlag(std::string_view word, std::span<const option> flags) {
+  if (!word.starts_with("--"))
+    return "";
+  return fusestep::suggest(word.substr(0, word.find('=')).substr(2),
+                           flags.first(flags.size() - 1), &option::name, "--");
 }
 
 } // namespace
@@ -148,7 +161,8 @@ int main(int argc, char **argv) {
     case 'v':
       return write("fusestep " FUSESTEP_VERSION "\n", "-");
     default:
-      return complain(misused, "cannot read the flags");
+      return complain(misused, "cannot read the flags" +
+                                   suggestFlag(argv[optind - 1], flags));
     }
   }
   arguments.words.assign(argv + optind, argv + argc);

@@ -3,6 +3,7 @@
 #include "compiler/Passes.h"
 #include "compiler/Spec/Diagnostics.h"
 #include "compiler/Target/CUDA/EmitCuda.h"
+#include "support/Suggest.h"
 
 #include "mlir/Transforms/Passes.h"
 
@@ -20,10 +21,17 @@ llvm::Error checkStateNames(optim::RuleOp rule, const Variant &variant) {
     };
     if (!format.empty() &&
         llvm::none_of(rule.getOps<optim::StateOp>(), isNamed))
-      return llvm::createStringError(rule.getSymName() + " has no state '" +
-                                     name + "'");
+      return llvm::createStringError(
+          rule.getSymName() + " has no state '" + name + "'" +
+          suggest(name, rule.getOps<optim::StateOp>(),
+                  &optim::StateOp::getName));
   }
   return llvm::Error::success();
+}
+
+void addVectorPasses(OpPassManager &passes, const cpu::Isa &isa) {
+  passes.addPass(createLowerToCpuPass({isa.name.str()}));
+  passes.addPass(createCSEPass());
 }
 
 } // namespace
@@ -103,6 +111,23 @@ void buildPlanPipeline(OpPassManager &passes, const Variant &variant) {
   plan.addPass(createSchedulePass());
 }
 
+llvm::Error buildWholePipeline(OpPassManager &passes,
+                               ArrayRef<StringRef> settings) {
+  llvm::Expected<Variant> variant = Variant::parse(settings);
+  if (!variant)
+    return variant.takeError();
+  buildImportPipeline(passes);
+  buildPlanPipeline(passes, *variant);
+  if (variant->forGpu)
+    return llvm::Error::success();
+  llvm::Expected<cpu::Machine> machine = cpu::Machine::create(variant->arch);
+  if (!machine)
+    return machine.takeError();
+  addVectorPasses(passes, machine->getIsa());
+  passes.addPass(createLowerToLlvmPass());
+  return llvm::Error::success();
+}
+
 llvm::Expected<Compilation> Compilation::plan(const Spec &spec,
                                               const Variant &variant) {
   if (llvm::Error error = checkStateNames(spec.getRule(), variant))
@@ -133,10 +158,7 @@ llvm::Expected<std::string> Compilation::emitCuda() const {
 }
 
 llvm::Error Compilation::lowerToVectors(const cpu::Isa &isa) {
-  return run([&](OpPassManager &passes) {
-    passes.addPass(createLowerToCpuPass({isa.name.str()}));
-    passes.addPass(createCSEPass());
-  });
+  return run([&](OpPassManager &passes) { addVectorPasses(passes, isa); });
 }
 
 llvm::Expected<std::string> Compilation::emit(cpu::Machine &machine,

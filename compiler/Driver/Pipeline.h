@@ -32,6 +32,11 @@ private:
 /// Adds the passes from a spec with its imports resolved to a scheduled plan.
 void buildPlanPipeline(mlir::OpPassManager &passes, const Variant &variant);
 
+/// Adds every pass from a spec as it was parsed: to the LLVM dialect for the
+/// CPU, and to a scheduled plan for a GPU.
+llvm::Error buildWholePipeline(mlir::OpPassManager &passes,
+                               llvm::ArrayRef<llvm::StringRef> settings);
+
 /// One variant of a rule on its way down. The spec must outlive it.
 class Compilation {
 public:

@@ -1,12 +1,43 @@
 #include "compiler/Spec/Diagnostics.h"
 
 #include "compiler/Spec/Sources.h"
+#include "support/Suggest.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/SourceMgr.h"
 
 using namespace mlir;
 
 namespace fusestep {
+namespace {
+
+StringRef takeName(StringRef text) {
+  return text.take_while(
+      [](char c) { return llvm::isAlnum(c) || c == '_' || c == '.'; });
+}
+
+/// MLIR's parser reports unknown values and operations itself, with no
+/// suggestion. `where` is the name's place in `source`.
+std::string suggestForParser(Diagnostic &diagnostic, StringRef source,
+                             SMLoc where) {
+  const std::string message = diagnostic.str();
+  const size_t offset = where.getPointer() - source.data();
+  if (message == "use of undeclared SSA value name") {
+    const StringRef name = takeName(source.substr(offset + 1));
+    return suggest(
+        name, llvm::drop_begin(llvm::split(source.take_front(offset), '%')),
+        takeName, "%");
+  }
+  if (message.starts_with("custom op") &&
+      StringRef(message).contains("is unknown"))
+    return suggest(
+        takeName(source.substr(offset)),
+        diagnostic.getLocation().getContext()->getRegisteredOperations(),
+        &RegisteredOperationName::getStringRef);
+  return "";
+}
+
+} // namespace
 
 DiagnosticLog::DiagnosticLog(MLIRContext &context)
     : handler(&context, [this](Diagnostic &diagnostic) {
@@ -19,6 +50,7 @@ DiagnosticLog::DiagnosticLog(MLIRContext &context)
 
 void DiagnosticLog::append(Diagnostic &diagnostic) {
   llvm::raw_string_ostream out(text);
+  const bool note = diagnostic.getSeverity() == DiagnosticSeverity::Note;
   const auto loc = diagnostic.getLocation()->findInstanceOf<FileLineColLoc>();
   if (loc && loc.getLine() != 0) {
     if (auto source = openSource(loc.getFilename())) {
@@ -26,18 +58,18 @@ void DiagnosticLog::append(Diagnostic &diagnostic) {
       const unsigned id = sources.AddNewSourceBuffer(std::move(*source), {});
       const SMLoc where =
           sources.FindLocForLineAndColumn(id, loc.getLine(), loc.getColumn());
-      if (where.isValid() &&
-          !sources.getMemoryBuffer(id)->getBuffer().contains('\0')) {
-        const bool note = diagnostic.getSeverity() == DiagnosticSeverity::Note;
-        sources.PrintMessage(out, where,
-                             note ? llvm::SourceMgr::DK_Note
-                                  : llvm::SourceMgr::DK_Error,
-                             diagnostic.str(), {}, {}, /*ShowColors=*/false);
+      const StringRef whole = sources.getMemoryBuffer(id)->getBuffer();
+      if (where.isValid() && !whole.contains('\0')) {
+        sources.PrintMessage(
+            out, where,
+            note ? llvm::SourceMgr::DK_Note : llvm::SourceMgr::DK_Error,
+            diagnostic.str() + suggestForParser(diagnostic, whole, where), {},
+            {}, /*ShowColors=*/false);
         return;
       }
     }
     out << loc.getFilename().getValue() << ':' << loc.getLine() << ':'
-        << loc.getColumn() << ": error: ";
+        << loc.getColumn() << (note ? ": note: " : ": error: ");
   }
   out << diagnostic << '\n';
 }

@@ -1,6 +1,7 @@
 #include "compiler/Passes.h"
 #include "compiler/Spec/Library.h"
 #include "compiler/Spec/Sources.h"
+#include "support/Suggest.h"
 
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FileSystem.h"
@@ -34,8 +35,11 @@ std::string identify(StringRef name) {
 
 std::unique_ptr<llvm::MemoryBuffer> open(optim::ImportOp import) {
   SmallString<128> path;
-  if (llvm::sys::path::is_relative(import.getPath()))
+  if (llvm::sys::path::is_relative(import.getPath())) {
+    if (getFileName(import) == namelessSource)
+      return openShipped(import.getPath());
     path = llvm::sys::path::parent_path(getFileName(import));
+  }
   llvm::sys::path::append(path, import.getPath());
   if (auto beside = openSource(path))
     return std::move(*beside);
@@ -52,7 +56,8 @@ LogicalResult resolveImports(ModuleOp module) {
     if (!source)
       return import.emitError("cannot find ")
              << import.getPathAttr()
-             << " beside this file or in the shipped library";
+             << " beside this file or in the shipped library"
+             << suggest(import.getPath(), getLibrary(), &LibraryFile::path);
     if (seen.insert(identify(source->getBufferIdentifier())).second) {
       OwningOpRef<ModuleOp> file = parseSource(*source, *module.getContext());
       if (!file)

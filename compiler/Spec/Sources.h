@@ -9,6 +9,9 @@
 
 namespace fusestep {
 
+/// Stands for the file of a spec that was given as text.
+constexpr llvm::StringLiteral namelessSource = "<spec>";
+
 /// The names of the shipped rules.
 llvm::SmallVector<llvm::StringRef> getShippedRules();
 

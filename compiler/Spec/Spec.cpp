@@ -5,8 +5,8 @@
 #include "compiler/Spec/Library.h"
 #include "compiler/Spec/Sources.h"
 #include "dialect/IR/ExprSyntax.h"
+#include "support/Suggest.h"
 
-#include "mlir/Pass/PassManager.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
@@ -18,13 +18,16 @@ namespace fusestep {
 namespace {
 
 llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>> openRule(StringRef rule) {
+  if (rule.contains("optim.rule @"))
+    return llvm::MemoryBuffer::getMemBufferCopy(rule, namelessSource);
   if (auto shipped = openShipped(rule.lower() + ".mlir"))
     return shipped;
   auto file = openSource(rule);
   if (!file)
     return llvm::createStringError(
         "cannot read '" + rule + "': " + file.getError().message() +
-        "; the shipped rules are " + llvm::join(getShippedRules(), ", "));
+        "; the shipped rules are " + llvm::join(getShippedRules(), ", ") +
+        suggest(rule, getShippedRules()));
   return std::move(*file);
 }
 
@@ -44,14 +47,22 @@ LogicalResult verifyOneRule(ModuleOp module, StringRef file) {
 }
 
 /// Any rule may be compiled with these.
-void importStorage(ModuleOp module) {
-  auto builder = OpBuilder::atBlockEnd(module.getBody());
-  for (const LibraryFile &file : getLibrary())
-    if (file.path.starts_with("formats/") ||
-        file.path.starts_with("transforms/"))
-      optim::ImportOp::create(builder, builder.getUnknownLoc(),
-                              openShipped(file.path)->getBufferIdentifier());
-}
+struct ImportStoragePass
+    : PassWrapper<ImportStoragePass, OperationPass<ModuleOp>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ImportStoragePass)
+
+  StringRef getName() const override { return "ImportStoragePass"; }
+  StringRef getArgument() const override { return "optim-import-storage"; }
+
+  void runOnOperation() override {
+    auto builder = OpBuilder::atBlockEnd(getOperation().getBody());
+    for (const LibraryFile &file : getLibrary())
+      if (file.path.starts_with("formats/") ||
+          file.path.starts_with("transforms/"))
+        optim::ImportOp::create(builder, builder.getUnknownLoc(),
+                                openShipped(file.path)->getBufferIdentifier());
+  }
+};
 
 /// JSON has no infinity or NaN, so numbers travel as text.
 json::Value describe(optim::HyperOp hyper) {
@@ -105,6 +116,32 @@ template <typename Op> json::Array describeAll(Region &region) {
 
 } // namespace
 
+void buildImportPipeline(OpPassManager &passes) {
+  passes.addPass(std::make_unique<ImportStoragePass>());
+  passes.addPass(createResolveImportsPass());
+}
+
+llvm::Expected<std::string> listFunctions() {
+  json::Object functions;
+  for (const optim::OperatorInfo &info : optim::getOperators())
+    if (info.precedence == optim::Precedence::Atom && !info.spelling.empty())
+      functions[StringRef(info.spelling)] = "";
+  MLIRContext context(MLIRContext::Threading::DISABLED);
+  context.loadDialect<optim::OptimDialect>();
+  DiagnosticLog log(context);
+  for (const LibraryFile &file : getLibrary()) {
+    if (!file.path.starts_with("common/"))
+      continue;
+    OwningOpRef<ModuleOp> module =
+        parseSource(*openShipped(file.path), context);
+    if (!module)
+      return log.takeError();
+    for (optim::FuncOp function : module->getOps<optim::FuncOp>())
+      functions.try_emplace(function.getSymName(), StringRef(file.path));
+  }
+  return llvm::formatv("{0}", json::Value(std::move(functions))).str();
+}
+
 Spec::Spec() : context(MLIRContext::Threading::DISABLED) {
   context.loadDialect<optim::OptimDialect>();
 }
@@ -121,9 +158,8 @@ llvm::Expected<std::unique_ptr<Spec>> Spec::load(StringRef rule) {
       failed(verifyOneRule(*spec->module, (*source)->getBufferIdentifier())))
     return log.takeError();
 
-  importStorage(*spec->module);
   PassManager passes(&spec->context);
-  passes.addPass(createResolveImportsPass());
+  buildImportPipeline(passes);
   if (failed(passes.run(*spec->module)))
     return log.takeError();
   return spec;

@@ -6,14 +6,22 @@
 #include "dialect/IR/Optim.h"
 
 #include "mlir/IR/OwningOpRef.h"
+#include "mlir/Pass/PassManager.h"
 #include "llvm/Support/Error.h"
 
 namespace fusestep {
 
+/// Adds the passes that bring in what a spec imports, and all that is shipped
+/// for storage.
+void buildImportPipeline(mlir::OpPassManager &passes);
+
+/// See fusestep_list_functions.
+llvm::Expected<std::string> listFunctions();
+
 /// Owns an MLIR context, so one thread at a time may use it.
 class Spec {
 public:
-  /// `rule` is the name of a shipped rule or the path of a file.
+  /// `rule` is the name of a shipped rule, the path of a file, or a spec.
   static llvm::Expected<std::unique_ptr<Spec>> load(llvm::StringRef rule);
 
   /// The rule, what it imports, and every shipped format and transform.

@@ -7,6 +7,10 @@
 
 namespace fusestep::optim {
 
+/// Says that `user` calls a function that does not exist.
+std::string describeMissing(mlir::FlatSymbolRefAttr callee,
+                            mlir::Operation *user);
+
 /// Evaluates a spec's expressions over values of type `T`: extents to verify
 /// it, numbers to fold it, or SSA values to expand it. Calls and loops are
 /// unfolded here, so a subclass sees only numbers and built-in operators.
@@ -141,7 +145,7 @@ private:
     const mlir::FlatSymbolRefAttr name = expr.getCallee();
     auto callee = symbols.lookupNearestSymbolFrom<FuncOp>(stack.back(), name);
     if (!callee)
-      return emitError() << "no function " << name << " is defined or imported";
+      return emitError() << describeMissing(name, stack.back());
     const unsigned arity = callee.getBody().getNumArguments();
     if (arity != args.size())
       return emitError() << "expected " << arity << " argument(s) for " << name

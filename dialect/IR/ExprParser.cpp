@@ -1,5 +1,7 @@
 #include "dialect/IR/ExprSyntax.h"
 
+#include "support/Suggest.h"
+
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -246,9 +248,10 @@ ExprAttr ExprParser::parseFunction(StringRef name, SMLoc loc) {
     return i.spelling == name && i.precedence == Precedence::Atom;
   });
   if (info == getOperators().end())
-    return fail(loc, "has no built-in function '" + name +
-                         "'; a function of your own is called as '@" + name +
-                         "'");
+    return fail(loc,
+                "has no built-in function '" + name +
+                    "'; a function of your own is called as '@" + name + "'" +
+                    suggest(name, getOperators(), &OperatorInfo::spelling));
   if (info->op == Operator::Tabulate)
     return parseTabulate();
   if (info->op == Operator::Size)

@@ -2,6 +2,7 @@
 
 #include "dialect/IR/Evaluator.h"
 #include "dialect/IR/Extents.h"
+#include "support/Suggest.h"
 
 using namespace mlir;
 
@@ -186,6 +187,13 @@ LogicalResult verifyState(StateOp state, ExtentEvaluator::Scope &scope) {
 
 } // namespace
 
+std::string describeMissing(FlatSymbolRefAttr callee, Operation *user) {
+  return "no function @" + callee.getValue().str() + " is defined or imported" +
+         suggest(callee.getValue(),
+                 user->getParentOfType<ModuleOp>().getOps<FuncOp>(),
+                 &FuncOp::getSymName, "@");
+}
+
 LogicalResult RuleOp::verifySymbolUses(SymbolTableCollection & /*symbols*/) {
   if (awaitsImports(*this))
     return success();
@@ -225,8 +233,7 @@ LogicalResult FuncOp::verifySymbolUses(SymbolTableCollection &symbols) {
         missing = callee;
     });
     if (missing)
-      return op->emitError("no function ")
-             << missing << " is defined or imported";
+      return op->emitError(describeMissing(missing, op));
   }
   return success();
 }

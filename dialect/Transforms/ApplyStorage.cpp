@@ -1,6 +1,7 @@
 #include "dialect/IR/Extents.h"
 #include "dialect/Transforms/Passes.h"
 #include "dialect/Transforms/Plans.h"
+#include "support/Suggest.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/StringSwitch.h"
@@ -267,7 +268,8 @@ LogicalResult parseFormat(ModuleOp module, StringRef choice, Storage &storage) {
                  << name << "'; the formats are:";
     for (FormatOp known : module.getOps<FormatOp>())
       error << ' ' << known.getSymName();
-    return error;
+    return error << suggest(name, module.getOps<FormatOp>(),
+                            &FormatOp::getSymName);
   }
   storage.formats[state] = format;
   return success();

@@ -1,6 +1,7 @@
 #include "dialect/IR/Evaluator.h"
 #include "dialect/IR/ExprSyntax.h"
 #include "dialect/Transforms/Passes.h"
+#include "support/Suggest.h"
 
 #include "llvm/ADT/StringSwitch.h"
 
@@ -71,7 +72,8 @@ LogicalResult fixOptions(RuleOp rule, ArrayRef<std::string> choices) {
   if (!settings.empty())
     return rule.emitError("the rule has no option \"")
            << settings.begin()->first()
-           << "\"; it has:" << (known.empty() ? " none" : known);
+           << "\"; it has:" << (known.empty() ? " none" : known)
+           << suggest(settings.begin()->first(), llvm::split(known, ' '));
   return success();
 }
 

@@ -2,6 +2,7 @@
 
 #include "runtime/core/Error.h"
 #include "runtime/core/Json.h"
+#include "support/Suggest.h"
 
 #include <cmath>
 
@@ -15,7 +16,8 @@ size_t find(const Rule &rule, const std::vector<Entry> &entries,
   const auto found = std::ranges::find(entries, name, &Entry::name);
   if (found == entries.end())
     refuse(rule.name, " has no ", kind, " '", name, "'; it has ",
-           entries.empty() ? "none" : join(entries, &Entry::name));
+           entries.empty() ? "none" : join(entries, &Entry::name),
+           suggest(name, entries, &Entry::name));
   return found - entries.begin();
 }
 

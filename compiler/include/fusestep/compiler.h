@@ -10,9 +10,10 @@
 extern "C" {
 #endif
 
-/* Reads and checks a rule: the name of a shipped one, or the path of a spec
- * file. Its kernels are compiled when an optimizer first needs them. The caller
- * releases it with fusestep_rule_release. */
+/* Reads and checks a rule: the name of a shipped one, the path of a spec file,
+ * or the text of a spec, which is any string that holds "optim.rule @". Its
+ * kernels are compiled when an optimizer first needs them. The caller releases
+ * it with fusestep_rule_release. */
 FUSESTEP_API fusestep_status fusestep_rule_load(const char *name_or_path,
                                                 fusestep_rule **rule);
 
