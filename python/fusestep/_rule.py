@@ -6,6 +6,8 @@ import functools
 import json
 import math
 import os
+import weakref
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +24,9 @@ class State:
 
 
 class Rule:
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, spec: str | None = None) -> None:
+        """`source` is a name, a path or a spec. A traced rule also has a `spec` for reading."""
+        self.spec = spec
         self.handle = _native.read_rule(os.fsencode(source))
         self.source = os.path.abspath(source) if os.path.isfile(source) else source
         signature = json.loads(_native.signature(self.handle))
@@ -40,6 +44,8 @@ class Rule:
         self.quantized_formats: list[str] = [
             f["name"] for f in signature["formats"] if f["quantized"]
         ]
+        if spec is not None:
+            _traced[source] = self
 
     def defaults(self) -> dict[str, Any]:
         """The hyperparameters and then the options, as a parameter group holds them."""
@@ -49,8 +55,18 @@ class Rule:
     def __deepcopy__(self, memo: dict[int, object]) -> Rule:
         return self
 
-    def __reduce__(self) -> tuple[type[Rule], tuple[str]]:
-        return Rule, (self.source,)
+    def __reduce__(self) -> tuple[Callable[..., Rule], tuple[str, ...]]:
+        if self.spec is None:
+            return Rule, (self.source,)
+        return _find_traced, (self.source, self.spec)
+
+
+_traced: weakref.WeakValueDictionary[str, Rule] = weakref.WeakValueDictionary()
+
+
+def _find_traced(source: str, spec: str) -> Rule:
+    """An unpickled optimizer has the class that this process has traced, if there is one."""
+    return _traced.get(source) or Rule(source, spec)
 
 
 @functools.cache

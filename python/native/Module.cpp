@@ -5,6 +5,7 @@
 
 #include "fusestep/abi.h"
 #include "fusestep/compiler.hpp"
+#include "fusestep/vocabulary.h"
 
 #include <array>
 
@@ -97,6 +98,16 @@ Object readRule(PyObject *path) {
   const char *bytes = PyBytes_AsString(path);
   checkPython();
   return wrap(std::make_unique<Rule>(loadRule(bytes)));
+}
+
+Object listFunctions() {
+  std::string json;
+  check(fusestep_list_functions(
+      [](void *text, const char *data, size_t size) {
+        static_cast<std::string *>(text)->assign(data, size);
+      },
+      &json));
+  return own(PyUnicode_FromString(json.c_str()));
 }
 
 Object getSignature(const Rule &rule) {
@@ -243,6 +254,7 @@ PyMODINIT_FUNC PyInit__native() { // NOLINT(bugprone-reserved-identifier)
       define<readRule>("read_rule"),
       define<getSignature>("signature"),
       define<compile>("compile"),
+      define<listFunctions>("functions"),
       define<create>("create"),
       define<addGroup>("add_group"),
       define<addParam>("add_param"),

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, overload
 
 import torch
 
+from fusestep._errors import suggest
 from fusestep._rule import Rule, shipped
 from fusestep.optim import (
     _checkpoint,
@@ -58,7 +60,9 @@ class FusedOptimizer(torch.optim.Optimizer):
     def __init__(self, params: Params, settings: Group, common: Group) -> None:
         for name in common:
             if name not in _settings.COMMON_DEFAULTS | _settings.FIXED:
-                raise TypeError(f"{type(self).__name__} got an unexpected keyword '{name}'")
+                known = [*inspect.signature(type(self)).parameters, *_settings.COMMON_DEFAULTS]
+                hint = suggest(name, known)
+                raise TypeError(f"{type(self).__name__} got an unexpected keyword '{name}'{hint}")
         _settings.refuse_unsupported(common)
         storage = {k: common.get(k, default) for k, default in _settings.COMMON_DEFAULTS.items()}
         self._constructing = True

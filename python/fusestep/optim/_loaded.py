@@ -1,29 +1,40 @@
-"""Optimizer classes made from spec files."""
+"""Optimizer classes made from spec files and traced functions."""
 
 import inspect
 import weakref
-from typing import Any, SupportsIndex
+from typing import TYPE_CHECKING, Any, ClassVar, SupportsIndex
 
 from fusestep._errors import SpecError
 from fusestep._rule import Rule
 from fusestep.optim._base import FusedOptimizer
 from fusestep.optim._settings import COMMON_DEFAULTS
 
-_classes: "weakref.WeakValueDictionary[Rule, type[FusedOptimizer]]" = weakref.WeakValueDictionary()
+
+class OwnOptimizer(FusedOptimizer):
+    spec: ClassVar[str]
+    """What a traced function came to, as a spec file would hold it."""
+
+    if TYPE_CHECKING:
+
+        def __init__(self, *args: Any, **kwargs: Any) -> None: ...
 
 
-def class_for(rule: Rule) -> type[FusedOptimizer]:
+_classes: "weakref.WeakValueDictionary[Rule, type[OwnOptimizer]]" = weakref.WeakValueDictionary()
+
+
+def class_for(rule: Rule) -> type[OwnOptimizer]:
     if known := _classes.get(rule):
         return known
     for name in rule.group_states:
         if name in ("params", "param_names", *rule.defaults(), *COMMON_DEFAULTS):
+            origin = rule.source if rule.spec is None else rule.name
             raise SpecError(
-                f"{rule.source}: the group state '{name}' needs another name, since a parameter "
+                f"{origin}: the group state '{name}' needs another name, since a parameter "
                 "group holds a setting under that one"
             )
     signature = _signature(rule)
 
-    class Loaded(FusedOptimizer):
+    class Loaded(OwnOptimizer):
         _spec = rule
         __signature__ = signature
 
@@ -35,13 +46,15 @@ def class_for(rule: Rule) -> type[FusedOptimizer]:
             super().__init__(params, dict(settings), common)
 
         def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
-            # This class cannot be imported by name, so a pickle names its spec file.
+            # This class cannot be imported by name, so a pickle holds its rule.
             if type(self) is Loaded:
                 return _blank, (rule,), self.__getstate__()
             return super().__reduce_ex__(protocol)
 
     Loaded.__name__ = Loaded.__qualname__ = rule.name
     Loaded.__doc__ = rule.title
+    if rule.spec is not None:
+        Loaded.spec = rule.spec
     _classes[rule] = Loaded
     return Loaded
 
