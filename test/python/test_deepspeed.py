@@ -13,14 +13,13 @@ pytestmark = [pytest.mark.host_only, stacks.needs("accelerate", "deepspeed")]
 
 RANKS = 2
 SCENARIOS = stacks.Scenarios()
-OFFLOAD = {"offload_optimizer": {"device": "cpu", "pin_memory": False}}
 LAYOUTS = {
     "stage 1": {"stage": 1},
     "stage 2": {"stage": 2},
     # A group is then stepped in several pieces.
     "stage 3": {"stage": 3, "sub_group_size": 40},
-    "stage 2, offload": {"stage": 2} | OFFLOAD,
-    "stage 3, offload": {"stage": 3} | OFFLOAD,
+    "stage 2, offload": {"stage": 2} | stacks.OFFLOAD,
+    "stage 3, offload": {"stage": 3} | stacks.OFFLOAD,
 }
 
 
@@ -32,8 +31,8 @@ def make_model():
 
 def groups_of(model):
     return [
-        {"params": [p for p in model.parameters() if p.ndim == 2], "weight_decay": 0.1},
-        {"params": [p for p in model.parameters() if p.ndim == 1], "weight_decay": 0.0},
+        {"params": [model[0].weight, model[2].weight], "weight_decay": 0.1},
+        {"params": [model[0].bias, model[2].bias], "weight_decay": 0.0},
     ]
 
 
@@ -46,26 +45,22 @@ def halving(optimizer):
     return torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.5)
 
 
-def start(name, zero, *, bf16=False, **keywords):
-    import deepspeed
-
+def start(name, zero, *, bf16=False, born_sharded=False, **keywords):
     # The server that these processes are forked from does not load fusestep.
     from fusestep.optim import build_optimizer
 
-    # Else it compiles an op for shared memory, which gloo can do without.
-    deepspeed.ops.__compatible_ops__ = {}
-    model = make_model()
-    optimizer = build_optimizer(name, groups_of(model), 0.01, **keywords)
-    small = {"reduce_bucket_size": 1000, "allgather_bucket_size": 1000}
-    config = {
+    deepspeed = stacks.import_deepspeed()
+    config = stacks.deepspeed_config(zero) | {
         "train_micro_batch_size_per_gpu": 4,
         "gradient_accumulation_steps": 2,
         "gradient_clipping": 0.5,
         "bf16": {"enabled": bf16},
-        "zero_optimization": zero | small,
-        "zero_allow_untested_optimizer": True,
-        "zero_force_ds_cpu_optimizer": False,
     }
+    model = make_model()
+    if born_sharded:
+        deepspeed.zero.Init(model, dtype=torch.float32)
+        assert not any(weight.numel() for weight in model.parameters())
+    optimizer = build_optimizer(name, groups_of(model), 0.01, **keywords)
     engine, *_ = deepspeed.initialize(
         model=model, optimizer=optimizer, lr_scheduler=halving(optimizer), config=config
     )
@@ -157,6 +152,13 @@ def what_partitions_would_spoil_is_refused(_, layout):
     assert_refused("Automagic4 has been given flat partitions", "automagic4", zero)
     assert_refused("gradient_clipping", "cpuadam", zero, max_grad_norm=1.0)
     assert_refused("LoMo steps in backward.*in_backward=False", "lomo", zero)
+
+
+@SCENARIOS.add()
+def weights_may_be_sharded_before_the_optimizer_is_made(_):
+    engine = train(start("cpuadam", LAYOUTS["stage 3"], born_sharded=True), range(4))
+    torch.testing.assert_close(weights_of(engine), in_one_process(torch.optim.AdamW))
+    assert_refused("flat partitions", "galore", LAYOUTS["stage 3"], born_sharded=True)
 
 
 @SCENARIOS.add()

@@ -226,9 +226,8 @@ class MultiOptimizer(Optimizer):
             raise ValueError("expected the flat state_dict of a MultiOptimizer, found a nested one")
         with contextlib.ExitStack() as undo:
             for key, member in self.optimizers_dict.items():
-                # Loading replaces these, and leaves the old ones untouched.
-                old = {"state": member.state, "param_groups": member.param_groups}
-                undo.callback(member.__setstate__, old)
+                # Loading replaces a member's groups and state, and leaves the old ones untouched.
+                undo.callback(member.__setstate__, member.__getstate__())
                 self._load_member(key, flat)
             undo.pop_all()
         for after in self._optimizer_load_state_dict_post_hooks.values():

@@ -14,11 +14,31 @@ import torch.distributed as dist
 from support import ranks
 
 VOCABULARY = 32
+OFFLOAD = {"offload_optimizer": {"device": "cpu", "pin_memory": False}}
 
 
 def needs(*packages):
     missing = [name for name in packages if importlib.util.find_spec(name) is None]
     return pytest.mark.skipif(bool(missing), reason=f"needs {missing}")
+
+
+def import_deepspeed():
+    import deepspeed
+
+    # Else it compiles an op for shared memory, which gloo can do without.
+    deepspeed.ops.__compatible_ops__ = {}
+    # As a launcher would. The group exists already, so nothing looks for a host or a port.
+    count, rank = str(dist.get_world_size()), str(dist.get_rank())
+    os.environ.update(RANK=rank, LOCAL_RANK=rank, WORLD_SIZE=count, LOCAL_WORLD_SIZE=count)
+    return deepspeed
+
+
+def deepspeed_config(zero):
+    return {
+        "zero_optimization": zero | {"reduce_bucket_size": 1000, "allgather_bucket_size": 1000},
+        "zero_allow_untested_optimizer": True,
+        "zero_force_ds_cpu_optimizer": False,
+    }
 
 
 def language_model():
@@ -63,13 +83,10 @@ class Scenarios:
 
 
 def _run_cases(cases, folder):
-    count, rank = dist.get_world_size(), str(dist.get_rank())
-    os.environ.update(HF_HUB_OFFLINE="1", DS_ACCELERATOR="cpu", OMP_NUM_THREADS="1")
-    os.environ.update(TRITON_CACHE_DIR=str(folder / "triton"))
-    if count > 1:
-        # As a launcher would. The group exists already, so nothing looks for a host or a port.
-        os.environ.update(RANK=rank, LOCAL_RANK=rank, MASTER_ADDR="127.0.0.1")
-        os.environ.update(WORLD_SIZE=str(count), LOCAL_WORLD_SIZE=str(count))
+    os.environ.update(HF_HUB_OFFLINE="1", MASTER_ADDR="127.0.0.1", DS_ACCELERATOR="cpu")
+    os.environ.update(CUDA_VISIBLE_DEVICES="")
+    os.environ.update(TRITON_CACHE_DIR=str(folder / "triton"), OMP_NUM_THREADS="1")
+    os.environ.update(TORCH_EXTENSIONS_DIR=str(folder / "ops"))
     failures = []
     for number, (name, (function, arguments)) in enumerate(cases.items()):
         try:
@@ -77,6 +94,7 @@ def _run_cases(cases, folder):
         except (Exception, pytest.fail.Exception):
             failures.append(f"{name}\n{traceback.format_exc()}")
             # The ranks may be out of step now.
-            if count > 1:
+            if dist.get_world_size() > 1:
                 break
     assert not failures, "\n".join(failures)
+    assert not list(folder.glob("ops/*")), "DeepSpeed has compiled an op"
