@@ -6,6 +6,18 @@ def ResolveImportsPass : Pass<"optim-resolve-imports", "::mlir::ModuleOp"> {
   let summary = "Replace each import with the functions and formats it names";
 }
 
+def ShardPass : Pass<"optim-shard", "::fusestep::optim::PlanOp"> {
+  let summary = "Exchange the result of each reduction that crosses a sharded axis";
+  let description = [{
+    A plan with library calls or matrices of other shapes is run on whole
+    matrices, which the runtime gathers. Only its axis of matrices is sharded.
+  }];
+  let options = [
+    ListOption<"axes", "axes", "std::string", "matrices, rows or columns">,
+    Option<"sliced", "sliced", "bool", "false", "Mark the plan as sliced">,
+  ];
+}
+
 def SchedulePass : Pass<"optim-schedule", "::fusestep::optim::PlanOp"> {
   let summary = "Cut an expanded plan into phases, by extent";
   let description = [{

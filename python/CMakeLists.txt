@@ -15,8 +15,8 @@ target_include_directories(fusestep_torch_blas PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(fusestep_torch_blas PRIVATE fusestep_headers)
 
 Python_add_library(fusestep_python MODULE
-  native/Binder.cpp native/Libtorch.cpp native/Module.cpp native/TensorReader.cpp
-  native/TorchThreads.cpp)
+  native/Binder.cpp native/Collectives.cpp native/Libtorch.cpp native/Module.cpp
+  native/TensorReader.cpp native/TorchThreads.cpp)
 target_compile_definitions(fusestep_python PRIVATE
   Py_LIMITED_API=0x030A0000 FUSESTEP_VERSION="${PROJECT_VERSION}")
 target_include_directories(fusestep_python PRIVATE ${PROJECT_SOURCE_DIR})

@@ -28,11 +28,16 @@ add_library(fusestep_runtime SHARED
   core/Group.cpp
   core/Job.cpp
   core/Json.cpp
+  core/Liaison.cpp
+  core/Loans.cpp
   core/Optimizer.cpp
+  core/Outline.cpp
+  core/Packs.cpp
   core/Param.cpp
   core/Plan.cpp
   core/Rule.cpp
   core/SavedState.cpp
+  core/Shard.cpp
   core/States.cpp
   core/Step.cpp
   core/Tensor.cpp

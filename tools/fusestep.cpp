@@ -37,6 +37,7 @@ flags:
   --rounding=MODE        nearest (default) or stochastic
   --master-weights=KIND  f32 or split, for 16-bit weights
   --clip, --unscale      Limit the gradients' norm; divide them by a loss scale
+  --sharded=LIST         The axes that ranks divide: matrices, rows, columns
   --target=TARGET        cpu (default) or cuda
   --arch=ARCH            cpu: native (default), avx512, avx2, neon, or an LLVM name
                          cuda: sm_80 (default), sm_90, ...

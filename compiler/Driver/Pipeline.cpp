@@ -1,6 +1,5 @@
 #include "compiler/Driver/Pipeline.h"
 
-#include "compiler/Passes.h"
 #include "compiler/Spec/Diagnostics.h"
 #include "compiler/Target/CUDA/EmitCuda.h"
 #include "support/Suggest.h"
@@ -74,6 +73,13 @@ llvm::Error Variant::set(StringRef setting) {
     options.traits.emplace_back(value);
   } else if (setting == "strided") {
     calls.strided = true;
+  } else if (key == "sharded") {
+    for (const StringRef axis : llvm::split(value, ','))
+      shards.axes.emplace_back(axis);
+  } else if (setting == "sliced") {
+    shards.sliced = true;
+  } else if (setting == "whole-bytes") {
+    expansion.wholeBytes = true;
   } else if (key == "rounding") {
     if (value != "nearest" && value != "stochastic")
       return llvm::createStringError(
@@ -99,7 +105,7 @@ void buildPlanPipeline(OpPassManager &passes, const Variant &variant) {
       optim::createScaleGradientPass(variant.gradient));
   passes.addNestedPass<optim::PlanOp>(
       optim::createRefineWeightPass(variant.weight));
-  passes.addPass(optim::createExpandPass());
+  passes.addPass(optim::createExpandPass(variant.expansion));
 
   OpPassManager &plan = passes.nest<optim::PlanOp>();
   plan.addPass(createCanonicalizerPass());
@@ -108,6 +114,7 @@ void buildPlanPipeline(OpPassManager &passes, const Variant &variant) {
   plan.addPass(optim::createFormCallsPass(variant.calls));
   plan.addPass(optim::createFuseMultiplyAddPass());
   plan.addPass(createCSEPass());
+  plan.addPass(createShardPass(variant.shards));
   plan.addPass(createSchedulePass());
 }
 

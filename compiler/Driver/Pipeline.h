@@ -3,6 +3,7 @@
 #ifndef FUSESTEP_COMPILER_DRIVER_PIPELINE_H
 #define FUSESTEP_COMPILER_DRIVER_PIPELINE_H
 
+#include "compiler/Passes.h"
 #include "compiler/Spec/Spec.h"
 #include "compiler/Target/CPU/Machine.h"
 #include "dialect/Transforms/Passes.h"
@@ -23,7 +24,9 @@ struct Variant {
   optim::ApplyStoragePassOptions storage;
   optim::ScaleGradientPassOptions gradient;
   optim::RefineWeightPassOptions weight;
+  optim::ExpandPassOptions expansion;
   optim::FormCallsPassOptions calls;
+  ShardPassOptions shards;
 
 private:
   llvm::Error set(llvm::StringRef setting);

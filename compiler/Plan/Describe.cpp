@@ -36,7 +36,7 @@ double getBytesPerElement(BufferOp buffer) {
 template <typename Access> SetVector<BufferOp> findBuffers(PhaseOp phase) {
   SetVector<BufferOp> buffers;
   for (Access access : phase.getOps<Access>())
-    buffers.insert(access.getBufferOp());
+    buffers.insert(access.getBuffer().template getDefiningOp<BufferOp>());
   for (CallOp call : phase.getOps<CallOp>()) {
     if (std::is_same_v<Access, StoreOp>)
       buffers.insert(call.getTarget().getDefiningOp<BufferOp>());
@@ -78,6 +78,8 @@ StringRef explainKind(PhaseOp phase) {
     return "for each column";
   case PhaseKind::Pool:
     return "across tensors";
+  case PhaseKind::Collective:
+    return "across shards";
   default:
     return phase.getKind() == PhaseKind::Group ? "for each group"
                                                : "for each tensor";
@@ -144,6 +146,8 @@ json::Value serialize(BufferOp buffer) {
   for (Operation *user : buffer->getUsers())
     if (auto accumulate = dyn_cast<AccumulateOp>(user))
       object["combine"] = stringifyReduction(accumulate.getKind());
+    else if (auto exchange = dyn_cast<AllReduceOp>(user))
+      object["across"] = static_cast<uint32_t>(exchange.getAxes());
   return object;
 }
 
@@ -188,6 +192,8 @@ std::string serializePlan(PlanOp plan) {
         {"totals", numberBuffers<AccumulateOp>(phase)}};
     if (phase.getKind() == PhaseKind::Pool)
       object["gathers"] = serializeAll<GatherOp>(phase.getRegion());
+    if (phase.getKind() == PhaseKind::Collective)
+      object["totals"] = numberBuffers<AllReduceOp>(phase);
     for (const CallOp call : phase.getOps<CallOp>())
       object["call"] = serialize(call);
     addShape(object, phase.getShapeAttr());
@@ -234,6 +240,7 @@ std::string explainPlan(PlanOp plan) {
     read += explainAccesses<LoadOp>(out, phase, "reads");
     written += explainAccesses<StoreOp>(out, phase, "writes");
     explainAccesses<AccumulateOp>(out, phase, "reduces into");
+    explainAccesses<AllReduceOp>(out, phase, "combines");
   }
 
   out << llvm::formatv("\nsweeps: {0}\n"

@@ -20,6 +20,8 @@ using OpSet = DenseSet<Operation *>;
 PhaseKind getKind(Operation *op, Extent extent) {
   if (isa<PoolOp>(op))
     return PhaseKind::Pool;
+  if (isa<ExchangeOp>(op))
+    return PhaseKind::Collective;
   if (isa<MatrixOp>(op))
     return PhaseKind::Call;
   if (isa<StoreOp>(op) && extent == Extent::Group)
@@ -95,8 +97,8 @@ public:
     while (!waiting.empty())
       for (const PhaseKind kind :
            {PhaseKind::Scalar, PhaseKind::Matrices, PhaseKind::Columns,
-            PhaseKind::Rows, PhaseKind::Call, PhaseKind::Pool,
-            PhaseKind::Sweep})
+            PhaseKind::Rows, PhaseKind::Call, PhaseKind::Collective,
+            PhaseKind::Pool, PhaseKind::Sweep})
         if (take(kind))
           break;
     phases.push_back({PhaseKind::Scalar, opening});
@@ -244,7 +246,7 @@ private:
 
 bool isBoundary(Operation *op) {
   auto reduce = dyn_cast<ReduceOp>(op);
-  return isa<PoolOp, MatrixOp>(op) ||
+  return isa<PoolOp, ExchangeOp, MatrixOp>(op) ||
          (reduce && reduce.getExtent() != Extent::Block);
 }
 

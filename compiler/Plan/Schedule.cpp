@@ -114,6 +114,8 @@ private:
     const Extent extent = extents.at(op);
     if (auto call = dyn_cast<MatrixOp>(op); call && call.getInto())
       slots[op] = {call.getAddend().getDefiningOp<BufferOp>(), 0};
+    else if (auto exchange = dyn_cast<ExchangeOp>(op))
+      slots[op] = slots.lookup(exchange.getInput().getDefiningOp());
     else if (isa<ReduceOp>(op))
       slots[op] = extend("total." + Twine(totals++), Role::Total, type, extent);
     else if (isUniform(extent))
@@ -154,6 +156,12 @@ private:
     if (placement.kind == PhaseKind::Pool) {
       for (Operation *op : placement.ops)
         gather(cast<PoolOp>(op));
+      return;
+    }
+    if (placement.kind == PhaseKind::Collective) {
+      for (Operation *op : placement.ops)
+        AllReduceOp::create(b, op->getLoc(), slots[op].buffer,
+                            cast<ExchangeOp>(op).getAxes());
       return;
     }
 

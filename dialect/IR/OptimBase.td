@@ -67,7 +67,16 @@ def Optim_Role : Optim_Enum<"Role", "role of a buffer",
    "scratch", "total", "shares", "pools", "window"]>;
 
 def Optim_PhaseKind : Optim_Enum<"PhaseKind", "kind of phase",
-  ["scalar", "sweep", "matrices", "rows", "columns", "call", "pool", "group"]>;
+  ["scalar", "sweep", "matrices", "rows", "columns", "call", "collective",
+   "pool", "group"]>;
+
+def Optim_Axes : I32BitEnumAttr<"Axes", "axes of a tensor", [
+    I32BitEnumAttrCaseNone<"None", "none">,
+    I32BitEnumAttrCaseBit<"Matrices", 0, "matrices">,
+    I32BitEnumAttrCaseBit<"Rows", 1, "rows">,
+    I32BitEnumAttrCaseBit<"Columns", 2, "columns">]> {
+  let cppNamespace = "::fusestep::optim";
+}
 
 def Optim_Routine : Optim_Enum<"Routine", "library routine",
   ["product", "leading"]>;

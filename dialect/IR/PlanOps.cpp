@@ -35,6 +35,8 @@ template <typename Op> LogicalResult verifyRoutine(Op op) {
 bool admits(PhaseOp phase, Operation &op) {
   if (phase.getKind() == PhaseKind::Pool || isa<GatherOp>(op))
     return phase.getKind() == PhaseKind::Pool && isa<GatherOp>(op);
+  if (phase.getKind() == PhaseKind::Collective || isa<AllReduceOp>(op))
+    return phase.getKind() == PhaseKind::Collective && isa<AllReduceOp>(op);
   if (phase.getKind() == PhaseKind::Call || isa<CallOp>(op))
     return phase.getKind() == PhaseKind::Call && isa<CallOp>(op) &&
            llvm::hasSingleElement(*phase.getBody());
@@ -45,7 +47,7 @@ bool admits(PhaseOp phase, Operation &op) {
     return phase.getKind() == PhaseKind::Sweep;
   if (isa<AccumulateOp>(op))
     return phase.getItems().has_value();
-  return !isa<PoolOp, SpreadOp, StageOp, MatrixOp, NarrowOp>(op);
+  return !isa<PoolOp, ExchangeOp, SpreadOp, StageOp, MatrixOp, NarrowOp>(op);
 }
 
 } // namespace
@@ -130,6 +132,12 @@ LogicalResult PoolOp::verify() {
   const size_t count = getKind() == Reduction::Quantile ? 3 : 1;
   if (getInputs().size() != count)
     return emitOpError("expected ") << count << " input(s)";
+  return success();
+}
+
+LogicalResult ExchangeOp::verify() {
+  if (!getInput().getDefiningOp<ReduceOp>() || !getInput().hasOneUse())
+    return emitOpError("expected to be the only use of an 'optim.reduce'");
   return success();
 }
 

@@ -17,7 +17,9 @@ def Optim_PlanOp : Optim_Op<"plan", [HasParent<"::mlir::ModuleOp">,
   let description = [{
     A plan declares buffers and computes on them, at first in one run of
     operations and, once scheduled, in phases. It names no target. `block` is
-    the length of a block, where a buffer or a reduction has that extent.
+    the length of a block, where a buffer or a reduction has that extent. In a
+    `sliced` plan, blocks and packed values start afresh at each slice along the
+    first axis.
 
     ```mlir
     optim.plan @halve {
@@ -31,9 +33,11 @@ def Optim_PlanOp : Optim_Op<"plan", [HasParent<"::mlir::ModuleOp">,
     }
     ```
   }];
-  let arguments = (ins SymbolNameAttr:$sym_name, OptionalAttr<I64Attr>:$block);
+  let arguments = (ins SymbolNameAttr:$sym_name, OptionalAttr<I64Attr>:$block,
+                       UnitAttr:$sliced);
   let regions = (region SizedRegion<1>:$region);
-  let assemblyFormat = "$sym_name (`block` $block^)? $region attr-dict";
+  let assemblyFormat = 
+    "$sym_name (`block` $block^)? (`sliced` $sliced^)? $region attr-dict";
   let hasVerifier = 1;
 }
 
@@ -51,7 +55,7 @@ def Optim_BufferOp : Optim_Op<"buffer", [HasParent<"PlanOp">,
     | `param`, `grad`, `copy` | The weight, its gradient, and a second destination for the new weight |
     | `state`, `step` | State, and the step count |
     | `hypers` | The group's hyperparameters, in the order of their declaration |
-    | `facts` | The numbers of matrices, rows and columns, and two keys for random bits |
+    | `facts` | The numbers of matrices, rows and columns in the whole tensor; for random bits, two keys and the number of this shard's first element |
     | `scalars`, `scratch` | What one phase hands to a later one: for each tensor, or for each matrix, row or column, or to and from a library |
     | `total` | What `optim.accumulate` gathers |
     | `shares`, `pools` | What `optim.gather` reads and writes |
@@ -149,6 +153,19 @@ def Optim_PoolOp : Optim_Op<"pool", [Pure]> {
   let hasVerifier = 1;
 }
 
+def Optim_ExchangeOp : Optim_Op<"exchange",
+    [AllTypesMatch<["input", "value"]>, Pure]> {
+  let summary = "Combines the shards' results of a reduction (made by the compiler)";
+  let description = [{
+    The shards are those that differ only along `axes`, and each gets the result.
+    Scheduling turns this into `optim.all_reduce`.
+  }];
+  let arguments = (ins AnyTypeOf<[F32, F64]>:$input, Optim_Axes:$axes);
+  let results = (outs AnyTypeOf<[F32, F64]>:$value);
+  let assemblyFormat = "$input `across` $axes attr-dict `:` type($input)";
+  let hasVerifier = 1;
+}
+
 def Optim_SpreadOp : Optim_Op<"spread",
     [AllTypesMatch<["input", "value"]>, Pure]> {
   let summary = "Repeats a value at a finer extent (made by the compiler)";
@@ -163,7 +180,7 @@ def Optim_SpreadOp : Optim_Op<"spread",
 def Optim_PositionOp : Optim_Op<"position", [Pure]> {
   let summary = "Numbers the elements (made by the compiler)";
   let description = [{
-    The low 32 bits of an element's index in its tensor, in row-major order.
+    The low 32 bits of an element's index in its tensor or shard, in row-major order.
   }];
   let results = (outs I32:$value);
   let assemblyFormat = "attr-dict";
@@ -200,6 +217,17 @@ def Optim_GatherOp : Optim_Op<"gather", [HasParent<"PhaseOp">]> {
     "$kind $share `into` $pool `over` $extent `key` $key attr-dict";
 }
 
+def Optim_AllReduceOp : Optim_Op<"all_reduce", [HasParent<"PhaseOp">]> {
+  let summary = "Combines the shards' totals, in place (made by the compiler)";
+  let description = [{
+    The runtime packs the totals of all tensors together, and has its host
+    combine them as they were accumulated.
+  }];
+  let arguments = (ins Arg<Optim_BufferType, "", [MemRead, MemWrite]>:$buffer,
+                       Optim_Axes:$axes);
+  let assemblyFormat = "$buffer `across` $axes attr-dict";
+}
+
 def Optim_LookupOp : Optim_Op<"lookup", [Pure]> {
   let summary = "Reads a small constant table (made by the compiler)";
   let description = [{
@@ -227,6 +255,7 @@ def Optim_PhaseOp : Optim_Op<"phase",
     | `columns` | Column | One matrix of B by C |
     | `matrices` | Matrix | One matrix of 1 by B |
     | `call` | Tensor; it holds one `optim.call`, and has no kernel | |
+    | `collective` | Step; it holds only `optim.all_reduce`, and has no kernel | |
     | `pool` | Step; it holds only `optim.gather`, and has no kernel | |
     | `group` | Group, last of all | |
 
@@ -241,7 +270,7 @@ def Optim_PhaseOp : Optim_Op<"phase",
     /// The symbol of the kernel that a target makes of this phase.
     std::string getKernelName();
     bool hasKernel() {
-      return getKind() != PhaseKind::Pool && getKind() != PhaseKind::Call;
+      return getKind() < PhaseKind::Call || getKind() == PhaseKind::Group;
     }
     /// The extent of the items, or nothing if the phase is not a loop.
     std::optional<Extent> getItems();

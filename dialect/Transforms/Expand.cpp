@@ -17,12 +17,13 @@ namespace fusestep::optim {
 namespace {
 
 /// The slots of the buffer with the role `facts`.
-enum Fact : uint8_t { Matrices, Rows, Columns, Key0, Key1, Facts };
+enum Fact : uint8_t { Matrices, Rows, Columns, Key0, Key1, Origin, Facts };
 
 class Expander final : public Evaluator<Term> {
 public:
-  explicit Expander(PlanOp plan)
-      : plan(plan), b(plan.getLoc(), plan), terms(b), windows(b), matrices(b) {}
+  Expander(PlanOp plan, bool wholeBytes)
+      : plan(plan), b(plan.getLoc(), plan), terms(b), windows(b, wholeBytes),
+        matrices(b) {}
 
   LogicalResult run() {
     const auto isUntyped = [](Type type) { return isa<ValueType>(type); };
@@ -171,9 +172,9 @@ private:
     };
     const BufferOp step = hoistBuffer(plan, Role::Step, "step", b.getI64Type(),
                                       Extent::Tensor, /*slots=*/1);
-    const Counter counter = {lowBits(fact(Key0)), lowBits(fact(Key1)),
-                             lowBits(load(step, 0)),
-                             terms.convert(stream, b.getI32Type())};
+    const Counter counter = {
+        lowBits(fact(Key0)), lowBits(fact(Key1)), lowBits(load(step, 0)),
+        terms.convert(stream, b.getI32Type()), lowBits(fact(Origin))};
     return Term::of(emitRandom(b, counter), Extent::Element);
   }
 
@@ -222,10 +223,12 @@ private:
 };
 
 struct ExpandPass : impl::ExpandPassBase<ExpandPass> {
+  using Base::Base;
+
   void runOnOperation() override {
     ModuleOp module = getOperation();
     for (const PlanOp plan : module.getOps<PlanOp>())
-      if (failed(Expander(plan).run()))
+      if (failed(Expander(plan, wholeBytes).run()))
         return signalPassFailure();
     if (module.getOps<RuleOp>().empty() && module.getOps<FormatOp>().empty())
       for (FuncOp func : llvm::make_early_inc_range(module.getOps<FuncOp>()))

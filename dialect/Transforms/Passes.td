@@ -72,6 +72,10 @@ def ExpandPass : Pass<"optim-expand", "::mlir::ModuleOp"> {
     stored as a plane of bytes for each eight bits and a plane of bits for each
     that is left.
   }];
+  let options = [
+    Option<"wholeBytes", "whole-bytes", "bool", "false",
+           "Give the bits that are left a plane of bytes, which no shard splits">,
+  ];
   let dependentDialects = ["::mlir::arith::ArithDialect",
                            "::mlir::cf::ControlFlowDialect",
                            "::mlir::math::MathDialect"];

@@ -35,7 +35,8 @@ Value emitRandom(ImplicitLocOpBuilder &b, const Counter &counter) {
   const Value moment = derive(counter.step, counter.key0, counter.key1);
   const Value offset = derive(moment, counter.stream, counter.key0);
   const Value key = derive(offset, counter.key1, moment);
-  const Value index = arith::AddIOp::create(b, PositionOp::create(b), offset);
+  const Value start = arith::AddIOp::create(b, offset, counter.origin);
+  const Value index = arith::AddIOp::create(b, PositionOp::create(b), start);
   const Value bits = scramble(b, index, key);
   return arith::ShRUIOp::create(b, bits, word(b, 8));
 }

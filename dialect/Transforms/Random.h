@@ -9,7 +9,7 @@ namespace fusestep::optim {
 
 /// All of type i32, and shared by a tensor.
 struct Counter {
-  mlir::Value key0, key1, step, stream;
+  mlir::Value key0, key1, step, stream, origin;
 };
 
 /// 24 bits for each element, in an i32.

@@ -27,7 +27,7 @@ Term WindowBuilder::load(BufferOp buffer) {
   Term window = Term::of(constant(type, 0), Extent::Element);
   window.window = length;
   for (unsigned first = 0, width = 0; first < length; first += width) {
-    width = length - first >= 8 ? 8 : 1;
+    width = wholeBytes || length - first >= 8 ? 8 : 1;
     const std::string suffix = width == 8 ? "_" + std::to_string(first / 8)
                                           : "_bit" + std::to_string(first % 8);
     auto plane = BufferOp::create(
@@ -48,8 +48,9 @@ void WindowBuilder::store(const Term &window, BufferOp buffer) {
     const Value shift = constant(window.value.getType(), first);
     const Value bits =
         resize(arith::ShRUIOp::create(b, window.value, shift), i32);
-    const Value mask =
-        constant(i32, llvm::maskTrailingOnes<uint64_t>(plane.getStoredBits()));
+    const Value mask = constant(
+        i32, llvm::maskTrailingOnes<uint64_t>(std::min(
+                 plane.getStoredBits(), buffer.getStoredBits() - first)));
     StoreOp::create(b, arith::AndIOp::create(b, bits, mask), plane);
     first += plane.getStoredBits();
   }

@@ -9,7 +9,8 @@ namespace fusestep::optim {
 
 class WindowBuilder {
 public:
-  explicit WindowBuilder(mlir::ImplicitLocOpBuilder &builder) : b(builder) {}
+  WindowBuilder(mlir::ImplicitLocOpBuilder &builder, bool wholeBytes)
+      : b(builder), wholeBytes(wholeBytes) {}
 
   /// Declares the planes that stand for `buffer`, and reads them.
   Term load(BufferOp buffer);
@@ -25,6 +26,8 @@ private:
   Term count(mlir::Value bits, unsigned length);
 
   mlir::ImplicitLocOpBuilder &b;
+  /// No plane packs the bits of several elements together.
+  bool wholeBytes;
   /// The newest bits come first.
   llvm::DenseMap<mlir::Operation *, llvm::SmallVector<BufferOp>> planes;
 };

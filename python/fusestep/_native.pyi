@@ -12,6 +12,16 @@ Description: TypeAlias = tuple[object, int, int, tuple[int, ...], tuple[int, ...
 # The name, type number, shape and GPU of a state; whether it is paged; whether per element.
 Need: TypeAlias = tuple[str, int, tuple[int, ...], int, int, int]
 
+# The address, type number, shape, strides and GPU (or -1) of memory that the runtime points at.
+View: TypeAlias = tuple[int, int, tuple[int, ...], tuple[int, ...] | None, int]
+
+class Collectives(Protocol):
+    """See fusestep_collectives."""
+
+    def fill(self, view: View, value: float) -> None: ...
+    def all_reduce(self, view: View, combine: int, team: int) -> None: ...
+    def deliver(self, messages: list[tuple[View, int, int]]) -> None: ...
+
 class Host(Protocol):
     """Handles what the native code finds out of the ordinary."""
 
@@ -39,6 +49,16 @@ def bind_group(binder: Binder, group: int, name: str, tensor: Description | None
 def set_loss_scale(
     binder: Binder, scale: Description | None, overflow: Description | None, /
 ) -> None: ...
+def set_shard(
+    binder: Binder,
+    index: int,
+    shape: tuple[int, ...],
+    cuts: tuple[int, ...],
+    peers: tuple[int, ...],
+    /,
+) -> None: ...
+def whole_state(binder: Binder, index: int, state: int, /) -> tuple[tuple[int, ...], int]: ...
+def lend_collectives(binder: Binder, collectives: Collectives, /) -> None: ...
 def prepare(binder: Binder, /) -> None: ...
 def step(
     binder: Binder, host: Host, state: Mapping[Any, Any], copies: list[Any] | None, threads: int, /

@@ -1,6 +1,7 @@
 // The functions of fusestep._native; _native.pyi describes them.
 
 #include "python/native/Binder.h"
+#include "python/native/Collectives.h"
 #include "python/native/TorchBlas.h"
 
 #include "fusestep/abi.h"
@@ -76,7 +77,9 @@ PyObject *guarded(PyObject * /*module*/, PyObject *const *args,
   } catch (const PythonError &) {
     return nullptr;
   } catch (const Error &error) {
-    raise(error);
+    // A collective's own exception says more.
+    if (!PyErr_Occurred())
+      raise(error);
   } catch (const std::bad_alloc &) {
     PyErr_NoMemory();
   } catch (const std::exception &error) {
@@ -180,13 +183,24 @@ void setLossScale(Binder &binder, PyObject *scale, PyObject *overflow) {
   binder.setLossScale(scale, overflow);
 }
 
+void shard(Binder &binder, size_t index, PyObject *shape, PyObject *cuts,
+           PyObject *peers) {
+  setShard(binder.optimizer.get(), index, shape, cuts, peers);
+  binder.unsettle();
+}
+
+Object wholeState(Binder &binder, size_t index, size_t state) {
+  return getWholeState(binder.optimizer.get(), index, state);
+}
+
+void lend(Binder &binder, PyObject *collectives) {
+  lendCollectives(binder.optimizer.get(), collectives);
+}
+
 Object toList(std::span<const fusestep_state> layout) {
   Object list = own(PyList_New(0));
   for (const auto &[name, tensor, paged, perElement] : layout) {
-    const Object shape = own(PyTuple_New(tensor.rank));
-    for (int32_t axis = 0; axis < tensor.rank; ++axis)
-      PyTuple_SetItem(shape.get(), axis,
-                      own(PyLong_FromLongLong(tensor.shape[axis])).release());
+    const Object shape = toTuple(tensor.shape, tensor.rank);
     PyList_Append(list.get(),
                   own(Py_BuildValue("siOiii", name, tensor.dtype, shape.get(),
                                     toGpu(tensor.device), paged, perElement))
@@ -266,6 +280,9 @@ PyMODINIT_FUNC PyInit__native() { // NOLINT(bugprone-reserved-identifier)
       define<getGroupLayout>("group_layout"),
       define<bindGroup>("bind_group"),
       define<setLossScale>("set_loss_scale"),
+      define<shard>("set_shard"),
+      define<wholeState>("whole_state"),
+      define<lend>("lend_collectives"),
       define<prepare>("prepare"),
       define<step>("step"),
       define<stepParam>("step_param"),

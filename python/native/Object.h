@@ -9,6 +9,7 @@
 
 #include <exception>
 #include <memory>
+#include <vector>
 
 namespace fusestep::python {
 
@@ -38,6 +39,23 @@ inline Object share(PyObject *object) {
 inline void checkPython() {
   if (PyErr_Occurred())
     throw PythonError();
+}
+
+template <typename Integer>
+void readIntegers(PyObject *tuple, std::vector<Integer> &values) {
+  values.clear();
+  for (Py_ssize_t i = 0; i < PyTuple_Size(tuple); ++i)
+    values.push_back(
+        static_cast<Integer>(PyLong_AsLongLong(PyTuple_GetItem(tuple, i))));
+  checkPython();
+}
+
+inline Object toTuple(const int64_t *values, int32_t count) {
+  Object tuple = own(PyTuple_New(count));
+  for (int32_t i = 0; i < count; ++i)
+    PyTuple_SetItem(tuple.get(), i,
+                    own(PyLong_FromLongLong(values[i])).release());
+  return tuple;
 }
 
 /// Lets other Python threads run for as long as it lives.

@@ -16,13 +16,6 @@ int64_t countContiguous(const fusestep_tensor &tensor) {
   return elements;
 }
 
-void readIntegers(PyObject *tuple, std::vector<int64_t> &values) {
-  values.clear();
-  for (Py_ssize_t i = 0; i < PyTuple_Size(tuple); ++i)
-    values.push_back(PyLong_AsLongLong(PyTuple_GetItem(tuple, i)));
-  checkPython();
-}
-
 } // namespace
 
 TensorReader::TensorReader(PyObject *plainTypes) {

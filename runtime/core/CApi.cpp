@@ -193,6 +193,29 @@ fusestep_status fusestep_bind_group(fusestep_optimizer *optimizer, size_t group,
                [&] { optimizer->bindGroup(group, name, tensor); });
 }
 
+fusestep_status fusestep_set_shard(fusestep_optimizer *optimizer, size_t param,
+                                   const fusestep_shard *shard) {
+  return guard({optimizer}, [&] { optimizer->setShard(param, shard); });
+}
+
+fusestep_status fusestep_whole_state(fusestep_optimizer *optimizer,
+                                     size_t param, size_t state,
+                                     fusestep_tensor *whole, uint32_t *cuts) {
+  return guard({optimizer, whole, cuts}, [&] {
+    const States::Need &need = optimizer->getNeed(param, state);
+    *whole = need.layout.describe();
+    whole->shape = need.spread.whole.data();
+    *cuts = need.spread.cuts;
+  });
+}
+
+fusestep_status
+fusestep_lend_collectives(fusestep_optimizer *optimizer,
+                          const fusestep_collectives *collectives) {
+  return guard({optimizer, collectives},
+               [&] { optimizer->collectives = *collectives; });
+}
+
 fusestep_status fusestep_prepare(fusestep_optimizer *optimizer) {
   return guard({optimizer}, [&] { optimizer->prepare(); });
 }

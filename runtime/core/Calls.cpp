@@ -21,7 +21,7 @@ LibraryCall::LibraryCall(const Job &job, const Plan::Call &call,
   };
   const auto describe = [&](size_t index, bool transposed) -> Matrices {
     const Plan::Buffer &buffer = job.plan->buffers.at(index);
-    const auto [count, rows, columns] = resolve(buffer.space, job.facts);
+    const auto [count, rows, columns] = job.shape.resolve(buffer.space);
     return {locate(index), buffer.dtype, count, rows, columns, transposed};
   };
   const Matrices left = describe(call.left, call.transposed[0]);
@@ -44,7 +44,8 @@ LibraryCall::LibraryCall(const Job &job, const Plan::Call &call,
                 result.count * result.rows * result.columns * sizeof(float)};
 }
 
-void verifyCalls(const Job &job) {
+void verifyCalls(Job job) {
+  job.shape = job.outline->getGrid();
   for (const Plan::Phase &phase : job.plan->phases) {
     if (phase.kind != Plan::Kind::Call || phase.call.right)
       continue;

@@ -27,8 +27,8 @@ struct LibraryCall {
   } fallback{};
 };
 
-/// Refuses shapes that a job's routines cannot take.
-void verifyCalls(const Job &job);
+/// Refuses shapes that a job's routines cannot take, on whichever rank.
+void verifyCalls(Job job);
 
 } // namespace fusestep::runtime
 

@@ -78,15 +78,15 @@ void Commons::addTo(Work &work, const Group &settings, size_t group,
                     const Commons *&global) {
   const Commons *const earlier = global;
   poolings.clear();
-  for (size_t segment = 0; segment < leader->segments.size(); ++segment)
-    for (const Plan::Gather &gather : leader->segments[segment].gathers) {
+  for (size_t epoch = 0; epoch < leader->pools.size(); ++epoch)
+    for (const Plan::Gather &gather : leader->pools[epoch]) {
       if (gather.global && earlier) {
         verifyAlike("several groups", *leader, device, *earlier->leader,
                     earlier->device);
         poolings.push_back(earlier->poolings[poolings.size()]);
       } else {
         poolings.push_back(work.poolings.size());
-        work.poolings.push_back({segment, gather.combine, {}, {}});
+        work.poolings.push_back({epoch, gather.combine, {}, {}});
       }
       if (gather.global)
         global = this;
@@ -97,7 +97,10 @@ void Commons::addTo(Work &work, const Group &settings, size_t group,
                                 gather.poolSlot);
     }
   if (leader->closing)
-    work.closings.push_back({leader, &settings, group, tensors});
+    work.closings.push_back({.plan = leader,
+                             .settings = &settings,
+                             .group = group,
+                             .tensors = tensors});
 }
 
 } // namespace fusestep::runtime

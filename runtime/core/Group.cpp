@@ -153,7 +153,7 @@ void Group::setFormat(const char *state, std::string_view format) {
 }
 
 std::string_view Group::resolve(std::string_view format,
-                                const Tensor &weight) const {
+                                const Outline &weight) const {
   if (format == "weight" || format == "auto")
     return format == "weight" || (weight.dtype == FUSESTEP_BF16 &&
                                   master == FUSESTEP_NO_MASTER)
@@ -162,33 +162,25 @@ std::string_view Group::resolve(std::string_view format,
   const bool quantized =
       rule->formats[find(*rule, rule->formats, "state_format", format)]
           .quantized;
-  return quantized && weight.elements < minQuantizedSize ? "f32" : format;
+  const bool small = weight.getGrid().countItems() < minQuantizedSize;
+  return quantized && (small || !weight.mayPack()) ? "f32" : format;
 }
 
 std::string_view Group::getFormat(std::string_view state,
-                                  const Tensor &weight) const {
+                                  const Outline &weight) const {
   const auto found = std::ranges::find(rule->states, state, &Rule::State::name);
   return found == rule->states.end() || found->precise
              ? ""
              : resolve(formats[found - rule->states.begin()], weight);
 }
 
-Shape Group::getShape(const Tensor &weight) const {
-  const Shape &shape = weight.shape;
-  if (flattenFrom == 0 || std::ssize(shape) < flattenFrom)
-    return shape;
-  return {shape.front(),
-          shape.front() == 0 ? 0 : weight.elements / shape.front()};
-}
-
-void Group::addTraits(const Shape &shape,
+void Group::addTraits(const Outline &weight,
                       std::vector<std::string> &settings) const {
-  const int64_t rows = shape.size() < 2 ? 1 : shape[shape.size() - 2];
-  const int64_t columns = shape.empty() ? 1 : shape.back();
+  const auto [matrices, rows, columns] = weight.getGrid();
   for (const std::string &trait : rule->traits) {
     constexpr std::string_view exceeds = "exceeds ";
     if (trait == "axes") {
-      settings.push_back(concat("axes=", shape.size()));
+      settings.push_back(concat("axes=", weight.countAxes()));
     } else if (trait == "aspect") {
       settings.push_back(
           concat("trait=aspect=", std::clamp<int64_t>(rows - columns, -1, 1)));
@@ -201,7 +193,7 @@ void Group::addTraits(const Shape &shape,
   }
 }
 
-std::vector<std::string> Group::getVariant(const Tensor &weight) const {
+std::vector<std::string> Group::getVariant(const Outline &weight) const {
   std::vector<std::string> settings;
   settings.reserve(options.size() + formats.size());
   for (size_t i = 0; i < options.size(); ++i) {
@@ -214,7 +206,7 @@ std::vector<std::string> Group::getVariant(const Tensor &weight) const {
     if (!rule->states[i].precise)
       settings.push_back("state-format=" + rule->states[i].name + "=" +
                          std::string(resolve(formats[i], weight)));
-  addTraits(getShape(weight), settings);
+  addTraits(weight, settings);
   if (master != FUSESTEP_NO_MASTER && weight.dtype != FUSESTEP_F32)
     settings.emplace_back(master == FUSESTEP_MASTER_F32
                               ? "master-weights=f32"

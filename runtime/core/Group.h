@@ -3,8 +3,8 @@
 #ifndef FUSESTEP_RUNTIME_CORE_GROUP_H
 #define FUSESTEP_RUNTIME_CORE_GROUP_H
 
+#include "runtime/core/Outline.h"
 #include "runtime/core/Rule.h"
-#include "runtime/core/Tensor.h"
 
 #include <span>
 
@@ -45,26 +45,30 @@ public:
 
   [[nodiscard]] uint64_t getSeed() const { return seed; }
 
-  /// The weight's shape as the rule sees it.
-  [[nodiscard]] Shape getShape(const Tensor &weight) const;
+  [[nodiscard]] Outline getOutline(const Tensor &weight,
+                                   const Shard *shard) const {
+    return {weight, shard, flattenFrom};
+  }
 
   /// The settings for the compiler that decide what this weight's state means.
-  [[nodiscard]] std::vector<std::string> getVariant(const Tensor &weight) const;
+  [[nodiscard]] std::vector<std::string>
+  getVariant(const Outline &weight) const;
   /// The other settings that the group decides.
   [[nodiscard]] std::vector<std::string> getTransforms() const;
 
   /// The format that this weight's state takes; empty if it can take none.
   [[nodiscard]] std::string_view getFormat(std::string_view state,
-                                           const Tensor &weight) const;
+                                           const Outline &weight) const;
 
   /// Changes with all that can change a plan.
   [[nodiscard]] uint64_t getRevision() const { return revision; }
 
 private:
   [[nodiscard]] std::string_view resolve(std::string_view format,
-                                         const Tensor &weight) const;
+                                         const Outline &weight) const;
 
-  void addTraits(const Shape &shape, std::vector<std::string> &settings) const;
+  void addTraits(const Outline &weight,
+                 std::vector<std::string> &settings) const;
   /// Follows a change of hyperparameters.
   void updateClipped();
   bool setCommonOption(std::string_view name, int64_t value);

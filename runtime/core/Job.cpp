@@ -2,21 +2,10 @@
 
 namespace fusestep::runtime {
 
-Grid resolve(Plan::Space space, const Facts &facts) {
-  const auto getLength = [&](int64_t length) {
-    if (length > 0)
-      return length;
-    return facts[length == Plan::Space::weightRows ? FUSESTEP_FACT_ROWS
-                                                   : FUSESTEP_FACT_COLUMNS];
-  };
-  return {facts[FUSESTEP_FACT_MATRICES], getLength(space.rows),
-          getLength(space.columns)};
-}
-
 Grid Job::getGrid(Plan::Kind kind, Plan::Space space) const {
-  if (plan->isLocal())
+  if (plan->isLocal() && !ragged)
     return {1, 1, elements};
-  const Grid whole = resolve(space, facts);
+  const Grid whole = shape.resolve(space);
   switch (kind) {
   case Plan::Kind::Matrices:
     return {1, 1, whole.matrices};
@@ -27,6 +16,13 @@ Grid Job::getGrid(Plan::Kind kind, Plan::Space space) const {
   default:
     return whole;
   }
+}
+
+int64_t Job::countSlice(const Plan::Phase &phase) const {
+  return ragged && phase.kind == Plan::Kind::Sweep
+             ? shape.resolve(phase.space)
+                   .countSlice(outline->countSliceMatrices())
+             : 0;
 }
 
 int64_t Job::count(const Plan::Buffer &buffer) const {

@@ -12,16 +12,6 @@ namespace fusestep::runtime {
 /// The buffer with the role Facts.
 using Facts = std::array<int64_t, FUSESTEP_FACTS>;
 
-/// Matrices of items, in row-major order.
-struct Grid {
-  [[nodiscard]] int64_t countItems() const { return matrices * rows * columns; }
-
-  int64_t matrices, rows, columns;
-};
-
-/// The matrices of a space, for a weight with these facts.
-Grid resolve(Plan::Space space, const Facts &facts);
-
 struct Job;
 
 /// Brings a job's tensors to the host from a GPU, for one segment at a time.
@@ -37,8 +27,19 @@ protected:
   ~Stager() = default;
 };
 
-/// One parameter's share of a step. If it has no elements, only the first phase
-/// runs.
+/// Runs between the segments of a device's work, in the order of its stream.
+class Interlude {
+public:
+  /// Comes before all of the work.
+  virtual void open() = 0;
+  /// Comes after this segment of every job.
+  virtual void follow(size_t segment) = 0;
+
+protected:
+  ~Interlude() = default;
+};
+
+/// One parameter's share of a step.
 struct Job {
   [[nodiscard]] bool prefetches(const Tensor &tensor) const {
     return tensor.managed && settings->isPaged(elements);
@@ -48,6 +49,12 @@ struct Job {
   [[nodiscard]] Grid getGrid(Plan::Kind kind, Plan::Space space = {}) const;
   /// The values in a buffer that the back end provides.
   [[nodiscard]] int64_t count(const Plan::Buffer &buffer) const;
+  /// The items after which a phase's blocks and bytes start afresh, or zero.
+  [[nodiscard]] int64_t countSlice(const Plan::Phase &phase) const;
+  [[nodiscard]] std::span<const Plan::Phase> getPhases(size_t segment) const {
+    return segment < segments.size() ? segments[segment].phases
+                                     : std::span<const Plan::Phase>();
+  }
 
   const Plan *plan;
   const Group *settings;
@@ -59,7 +66,18 @@ struct Job {
   /// provides: the step, hyperparameters, facts, scalars, scratch and totals.
   /// Only those of extent Element or Block can have strides.
   std::span<const Tensor *const> tensors{}; // NOLINT(*-redundant-member-init)
+  /// The plan's, with gaps where they must line up with other jobs'.
+  std::span<const Plan::Segment> segments = plan->segments;
+  const Outline *outline = nullptr;
+  /// Only the first phase runs: the whole weight is empty, or another rank's.
+  bool idle = true;
+  /// Of what this rank steps, which is nothing in an empty shard.
+  Grid shape{};
   int64_t elements = 0;
+  /// A block or byte would otherwise run on into a shard's next slice.
+  bool ragged = false;
+  /// Of a lent matrix.
+  size_t turn = 0;
   /// Where the job is a piece of a tensor, the number of its first element.
   /// Only a local plan can be run in pieces.
   int64_t origin = 0;
@@ -102,6 +120,7 @@ struct Work {
     poolings.clear();
     closings.clear();
     overflow = nullptr;
+    interlude = nullptr;
   }
 
   std::vector<Job> jobs;
@@ -111,6 +130,8 @@ struct Work {
   /// On a GPU: unless null, nothing may be written if this is not zero, step
   /// counts included.
   const float *overflow = nullptr;
+  /// Null unless the work needs other ranks.
+  Interlude *interlude = nullptr;
 };
 
 } // namespace fusestep::runtime

@@ -56,6 +56,16 @@ void Optimizer::bind(size_t index, std::string_view buffer,
   }
 }
 
+void Optimizer::setShard(size_t index, const fusestep_shard *shard) {
+  Param &param = getParam(index);
+  naming(param.label, [&] { param.setShard(shard); });
+  sharded |= shard != nullptr;
+}
+
+const States::Need &Optimizer::getNeed(size_t index, size_t state) {
+  return getParam(index).state.needs.at(state);
+}
+
 std::span<const fusestep_state> Optimizer::describeState(size_t index) {
   Param &param = getParam(index);
   naming(param.label, [&] { choosePlan(param); });

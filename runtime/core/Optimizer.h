@@ -4,6 +4,7 @@
 #define FUSESTEP_RUNTIME_CORE_OPTIMIZER_H
 
 #include "runtime/core/Error.h"
+#include "runtime/core/Liaison.h"
 #include "runtime/core/Param.h"
 #include "runtime/cuda/Backend.h"
 
@@ -36,7 +37,10 @@ public:
                   const fusestep_tensor *weight);
   void bind(size_t index, std::string_view buffer,
             const fusestep_tensor *tensor);
+  void setShard(size_t index, const fusestep_shard *shard);
   std::span<const fusestep_state> describeState(size_t index);
+  /// Follows describeState.
+  const States::Need &getNeed(size_t index, size_t state);
 
   void bindGroup(size_t group, std::string_view name,
                  const fusestep_tensor *tensor);
@@ -82,6 +86,7 @@ public:
   std::deque<Param> params;
   cpu::Backend backend;
   const Allocator allocate;
+  fusestep_collectives collectives{};
 
 private:
   Param &getParam(size_t index);
@@ -92,8 +97,10 @@ private:
   void addRequirements(Param &param);
   void addJob(Param &param);
   void addGroupWork();
+  /// Fits collectives into the work. Returns whether any moves tensors.
+  bool arrangeCollectives();
   /// Returns false if the step is known to be skipped.
-  bool applyLossScale();
+  bool applyLossScale(bool onHost);
   /// Does all that can still be refused.
   void prepareWork();
   void runWork();
@@ -103,6 +110,10 @@ private:
   bool weightsMoved = false;
   std::optional<Tensor> lossScale;
   std::optional<Tensor> overflow;
+  /// Whether any parameter has been a shard.
+  bool sharded = false;
+  /// By GPU, or -1 for the host.
+  std::map<int32_t, Liaison> liaisons;
   /// After the parameters, so that a GPU is done with state before that is
   /// freed.
   std::map<int32_t, cuda::Backend> gpus;

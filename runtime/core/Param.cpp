@@ -21,39 +21,29 @@ uint64_t mix(uint64_t x) {
   return x ^ (x >> 31);
 }
 
-Facts findFacts(const Shape &shape, uint64_t seed, size_t number) {
-  Facts facts = {1, 1, 1};
-  for (size_t axis = 0; axis < shape.size(); ++axis)
-    facts[FUSESTEP_FACT_COLUMNS -
-          std::min<size_t>(shape.size() - 1 - axis, 2)] *= shape[axis];
+Facts findFacts(const Outline &outline, uint64_t seed, size_t number) {
+  const auto [matrices, rows, columns] = outline.getGrid();
   const uint64_t key = mix(mix(seed) + ((number + 1) * 0x9E3779B97F4A7C15));
-  facts[FUSESTEP_FACT_KEY0] = static_cast<int32_t>(key);
-  facts[FUSESTEP_FACT_KEY1] = static_cast<int32_t>(key >> 32);
-  return facts;
+  const Shard *shard = outline.shard;
+  return {matrices,
+          rows,
+          columns,
+          static_cast<int32_t>(key),
+          static_cast<int32_t>(key >> 32),
+          shard ? shard->countBefore(shard->getBox(
+                      outline.whole, shard->getAll(), shard->self))
+                : 0};
 }
 
-/// `seen` is the weight's shape as the rule sees it. The axes that a row, a
-/// column or a matrix spans stay, with length 1.
-Shape findShape(const Plan &plan, const Plan::Buffer &buffer,
-                const Tensor &weight, Shape seen, const Facts &facts) {
-  using Extent = Plan::Extent;
-  const Grid grid = resolve(buffer.space, facts);
-  if (buffer.extent == Extent::Tensor)
-    return {};
-  if (buffer.extent == Extent::Block || buffer.packed)
-    return {plan.getUnits(buffer, 0, grid.countItems()).second};
-  if (buffer.extent == Extent::Element) {
-    if (buffer.space == Plan::Space())
-      return weight.shape;
-    seen.resize(std::max<size_t>(seen.size(), 2) - 2);
-    seen.insert(seen.end(), {grid.rows, grid.columns});
-  }
-  for (const auto &[back, along] :
-       {std::pair(1U, Extent::Row), std::pair(2U, Extent::Column)})
-    if (seen.size() >= back &&
-        (buffer.extent == along || buffer.extent == Extent::Matrix))
-      seen[seen.size() - back] = 1;
-  return seen;
+void addShardSettings(const Outline &outline,
+                      std::vector<std::string> &variant) {
+  for (const auto &[axis, name] : {std::pair(Plan::matrixAxis, "matrices"),
+                                   std::pair(Plan::rowAxis, "rows"),
+                                   std::pair(Plan::columnAxis, "columns")})
+    if (outline.findDivisions(axis) != 0)
+      variant.push_back(concat("sharded=", name));
+  if (!outline.mayPack())
+    variant.emplace_back("whole-bytes");
 }
 
 /// Whether it lies beside the weight, element by element or block by block.
@@ -94,6 +84,48 @@ bool Param::suitsLibrary() const {
          (end <= first || last <= begin);
 }
 
+void Param::setShard(const fusestep_shard *descriptor) {
+  shard = descriptor ? std::make_unique<Shard>(*descriptor) : nullptr;
+  plan = nullptr;
+}
+
+std::vector<std::string> Param::getVariant(const Group &settings,
+                                           bool copies) const {
+  std::vector<std::string> variant = settings.getVariant(*outline);
+  std::ranges::move(settings.getTransforms(), std::back_inserter(variant));
+  variant.push_back(getTypeSetting("dtype=", "weight", *weight));
+  variant.push_back(
+      getTypeSetting("grad-dtype=", "gradient", grad ? *grad : *weight));
+  if (copy)
+    variant.push_back(getTypeSetting("copy-dtype=", "copy", *copy));
+  // Ranks must agree on a lent matrix's plan, and its stand-in is contiguous.
+  if (copies && outline->findDivisions(Plan::rowAxis | Plan::columnAxis) == 0)
+    variant.emplace_back("strided");
+  addShardSettings(*outline, variant);
+  return variant;
+}
+
+void Param::listNeeds(const Plan &chosen, const Group &settings,
+                      fusestep_device device) {
+  state.needs = {
+      {&state.find("step"), Tensor(FUSESTEP_I64, {}), false, false, ""}};
+  for (const Plan::Buffer &buffer : chosen.buffers) {
+    if (buffer.role != Plan::Role::State ||
+        buffer.extent == Plan::Extent::Group)
+      continue;
+    const bool large = buffer.extent == Plan::Extent::Element;
+    const Spread spread = outline->getSpread(chosen, buffer);
+    state.needs.push_back(
+        {&state.find(buffer.name),
+         Tensor(buffer.dtype, outline->getPart(spread)),
+         large && followsWeight(buffer),
+         large && settings.isPaged(weight->elements),
+         std::string(settings.getFormat(buffer.name, *outline)), spread});
+  }
+  for (States::Need &need : state.needs)
+    need.layout.device = device;
+}
+
 const Plan &Param::choosePlan(const Rule &rule, const Group &settings) {
   const bool copies = rule.callsLibrary && weight && !suitsLibrary();
   if (plan && planRevision == settings.getRevision() && planCopies == copies)
@@ -102,52 +134,44 @@ const Plan &Param::choosePlan(const Rule &rule, const Group &settings) {
     refuse("no weight is bound");
   plan = checker = nullptr;
   completed = false;
-  std::vector<std::string> variant = settings.getVariant(*weight);
-  std::ranges::move(settings.getTransforms(), std::back_inserter(variant));
-  variant.push_back(getTypeSetting("dtype=", "weight", *weight));
-  variant.push_back(
-      getTypeSetting("grad-dtype=", "gradient", grad ? *grad : *weight));
-  if (copy)
-    variant.push_back(getTypeSetting("copy-dtype=", "copy", *copy));
-  if (copies)
-    variant.emplace_back("strided");
+  outline = settings.getOutline(*weight, shard.get());
+  std::vector<std::string> variant = getVariant(settings, copies);
   const fusestep_device device =
       settings.isOffloaded() ? fusestep_device{} : weight->device;
+  if (shard && device != getDevice())
+    throw Error(FUSESTEP_UNSUPPORTED,
+                "a sharded weight is stepped where it is, so it takes neither "
+                "offload nor a copy on another device");
   if (device.kind == FUSESTEP_CUDA)
     variant.insert(
         variant.end(),
         {"target=cuda", "arch=" + cuda::Gpu::get(device.index).arch});
-  const Plan &chosen = rule.getPlan(variant);
-
-  const Shape seen = settings.getShape(*weight);
-  facts = findFacts(seen, settings.getSeed(), number);
-  state.needs = {
-      {&state.find("step"), Tensor(FUSESTEP_I64, {}), false, false, ""}};
-  for (const Plan::Buffer &buffer : chosen.buffers) {
-    if (buffer.role != Plan::Role::State ||
-        buffer.extent == Plan::Extent::Group)
-      continue;
-    const bool large = buffer.extent == Plan::Extent::Element;
-    state.needs.push_back(
-        {&state.find(buffer.name),
-         Tensor(buffer.dtype, findShape(chosen, buffer, *weight, seen, facts)),
-         large && followsWeight(buffer),
-         large && settings.isPaged(weight->elements),
-         std::string(settings.getFormat(buffer.name, *weight))});
+  const Plan *chosen = &rule.getPlan(variant);
+  if (chosen->granule > 1 && !outline->mayPack())
+    throw Error(FUSESTEP_UNSUPPORTED,
+                "the rule reduces over blocks, which its shards could split; "
+                "shard matrices along their first axis alone");
+  ragged = outline->isRagged(*chosen);
+  // The CPU calls its kernels a slice at a time. A GPU's find slices
+  // themselves.
+  if (ragged && chosen->image) {
+    variant.emplace_back("sliced");
+    chosen = &rule.getPlan(variant);
   }
-  for (States::Need &need : state.needs)
-    need.layout.device = device;
 
+  listNeeds(*chosen, settings, device);
+  facts = findFacts(*outline, settings.getSeed(), number);
+  shape = outline->getGrid(weight->shape);
   planRevision = settings.getRevision();
   planCopies = copies;
-  plan = &chosen;
-  return chosen;
+  plan = chosen;
+  return *chosen;
 }
 
 /// Requirements involve only the group's settings, so any variant will do.
 const Plan &Param::getChecker(const Rule &rule, const Group &settings) {
   if (!checker)
-    checker = plan->image ? &rule.getPlan(settings.getVariant(*weight)) : plan;
+    checker = plan->image ? &rule.getPlan(settings.getVariant(*outline)) : plan;
   return *checker;
 }
 
@@ -242,13 +266,17 @@ Job Param::makeJob(const Group &settings, Commons &commons) {
              .settings = &settings,
              .group = group,
              .tensors = tensors,
+             .outline = &*outline,
+             .idle = isEmpty(),
+             .shape = shape,
              .elements = weight->elements,
+             .ragged = ragged,
              .facts = facts,
              .counter = reinterpret_cast<int64_t *>(counter.data),
              .flat = flat,
              .dense = dense,
              .exclusive = aliased};
-  if (plan->hasMatrices && job.elements > 0)
+  if (plan->hasMatrices && !job.idle)
     verifyCalls(job);
   if (counter.isOnGpu())
     return job;

@@ -19,6 +19,8 @@ public:
   /// Returns whether this moved the weight.
   bool bind(std::string_view buffer, const fusestep_tensor *descriptor);
 
+  void setShard(const fusestep_shard *descriptor);
+
   /// Finds the plan, compiling it if need be, and lists the state's needs. The
   /// step count comes first.
   const Plan &choosePlan(const Rule &rule, const Group &settings);
@@ -34,6 +36,12 @@ public:
 
   /// Follows complete, and the group's.
   Job makeJob(const Group &settings, Commons &commons);
+  /// Whether the weight has no elements, on any rank.
+  [[nodiscard]] bool isEmpty() const {
+    return Grid{facts[FUSESTEP_FACT_MATRICES], facts[FUSESTEP_FACT_ROWS],
+                facts[FUSESTEP_FACT_COLUMNS]}
+               .countItems() == 0;
+  }
   /// Where the plan runs and the state is.
   [[nodiscard]] fusestep_device getHome() const {
     return state.needs.front().layout.device;
@@ -48,6 +56,8 @@ public:
   std::string label;
   std::optional<Tensor> weight;
   std::optional<Tensor> grad;
+  /// Follows choosePlan.
+  std::optional<Outline> outline;
   States state;
   /// What it brings to its group's pools.
   Owned shares;
@@ -59,18 +69,25 @@ public:
 private:
   /// Whether a library can use the weight and the gradient where they are.
   [[nodiscard]] bool suitsLibrary() const;
+  [[nodiscard]] std::vector<std::string> getVariant(const Group &settings,
+                                                    bool copies) const;
+  void listNeeds(const Plan &chosen, const Group &settings,
+                 fusestep_device device);
   void verifyOperands() const;
   void findTensors(Commons &commons);
   const Tensor *findTensor(const Plan::Buffer &buffer, Commons &commons);
 
   size_t number;
   std::optional<Tensor> copy;
+  std::unique_ptr<Shard> shard;
 
   const Plan *plan = nullptr;
   const Plan *checker = nullptr;
   uint64_t planRevision = 0;
   bool planCopies = false;
   Facts facts{};
+  Grid shape{};
+  bool ragged = false;
 
   bool completed = false;
   /// Empty until a job has been made of the buffers as they now are.

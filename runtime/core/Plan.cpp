@@ -72,14 +72,17 @@ Plan::Buffer parseBuffer(const json::value &buffer) {
           member<bool>(buffer, "read"),
           member<bool>(buffer, "written"),
           parseCombine(buffer),
-          parseSpace(buffer)};
+          parseSpace(buffer),
+          buffer.as_object().contains("across")
+              ? member<Plan::Axes>(buffer, "across")
+              : 0};
 }
 
 Plan::Phase parsePhase(const json::value &phase, fusestep_kernel kernel) {
   const auto kind =
       parseEnum<Plan::Kind>(phase, "kind",
                             {"scalar", "sweep", "matrices", "rows", "columns",
-                             "call", "pool", "group"});
+                             "call", "collective", "pool", "group"});
   const bool pools = kind == Plan::Kind::Pool;
   const bool calls = kind == Plan::Kind::Call;
   std::vector<Plan::Gather> gathers;
@@ -90,7 +93,9 @@ Plan::Phase parsePhase(const json::value &phase, fusestep_kernel kernel) {
                          member<int64_t>(gather, "share"),
                          member<int64_t>(gather, "pool")});
   return {kind,
-          pools || calls ? "" : member<std::string>(phase, "kernel"),
+          pools || calls || kind == Plan::Kind::Collective
+              ? ""
+              : member<std::string>(phase, "kernel"),
           kernel,
           member<std::vector<std::string>>(phase, "requirements"),
           member<std::vector<size_t>>(phase, "loads"),
@@ -146,40 +151,39 @@ void Plan::findSegments() {
   }
   // The segment that last wrote each buffer.
   std::vector<size_t> writers(buffers.size());
-  while (!rest.empty()) {
-    const auto pool = std::ranges::find(rest, Kind::Pool, &Phase::kind);
-    for (const Phase &phase : std::span(rest.begin(), pool)) {
+  for (size_t round = 0; !rest.empty();) {
+    const auto end = std::ranges::find_if(rest, [](const Phase &phase) {
+      return phase.kind == Kind::Pool || phase.kind == Kind::Collective;
+    });
+    for (const Phase &phase : std::span(rest.begin(), end)) {
       for (const auto *written : {&phase.stores, &phase.totals})
         for (const size_t buffer : *written)
           writers.at(buffer) = segments.size();
       for (const size_t buffer : phase.loads)
         buffers.at(buffer).lasting |= writers.at(buffer) != segments.size();
     }
-    segments.push_back({{rest.begin(), pool}, {}});
-    if (pool == rest.end())
+    segments.push_back({{rest.begin(), end}, {}, pools.size(), round++});
+    if (end == rest.end())
       break;
-    segments.back().gathers = pool->gathers;
-    rest = {pool + 1, rest.end()};
+    segments.back().exchanged = end->totals;
+    if (end->kind == Kind::Pool) {
+      pools.emplace_back(end->gathers);
+      round = 0;
+    }
+    rest = {end + 1, rest.end()};
   }
   for (Buffer &buffer : buffers)
     buffer.lasting |= buffer.role == Role::Scalars;
 }
 
 bool Plan::waitsForPools() const {
-  return std::ranges::any_of(
-      std::span(segments).subspan(1),
-      [](const Segment &segment) { return !segment.phases.empty(); });
+  return std::ranges::any_of(segments, [](const Segment &segment) {
+    return segment.epoch > 0 && !segment.phases.empty();
+  });
 }
 
 bool Plan::poolsLike(const Plan &other) const {
-  const auto getGathers = [](const Plan &plan, size_t segment) {
-    return segment < plan.segments.size() ? plan.segments[segment].gathers
-                                          : std::span<const Gather>();
-  };
-  for (size_t i = 0; i < std::max(segments.size(), other.segments.size()); ++i)
-    if (!std::ranges::equal(getGathers(*this, i), getGathers(other, i)))
-      return false;
-  return true;
+  return std::ranges::equal(pools, other.pools, std::ranges::equal);
 }
 
 } // namespace fusestep::runtime

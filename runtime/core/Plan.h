@@ -21,9 +21,13 @@ struct Plan {
     Param, Grad, Copy, State, Step, Hypers, Facts, Scalars, Scratch, Total, Shares, Pools
   };
   enum class Extent : uint8_t { Global, Group, Tensor, Matrix, Row, Column, Block, Element };
-  enum class Kind : uint8_t { Scalar, Sweep, Matrices, Rows, Columns, Call, Pool, Group };
+  enum class Kind : uint8_t { Scalar, Sweep, Matrices, Rows, Columns, Call, Collective, Pool, Group };
   enum class Combine : uint8_t { Sum, Max, Min, Quantile };
   // clang-format on
+
+  /// Some of a weight's axes, as the rule sees them.
+  using Axes = unsigned;
+  static constexpr Axes matrixAxis = 1, rowAxis = 2, columnAxis = 4;
 
   /// The lengths of matrices, each a number or one of the weight's.
   struct Space {
@@ -40,7 +44,7 @@ struct Plan {
     /// Whether the back end must find memory for it.
     [[nodiscard]] bool needsRoom() const {
       return role == Role::Scalars || role == Role::Scratch ||
-             role == Role::Total;
+             (role == Role::Total && across == 0);
     }
 
     std::string name;
@@ -57,6 +61,8 @@ struct Plan {
     Combine combine;
     /// Of its elements or blocks.
     Space space;
+    /// For a total: the axes along which shards combine it.
+    Axes across;
     /// For what the back end provides: it must outlast a segment.
     bool lasting = false;
   };
@@ -94,7 +100,7 @@ struct Plan {
 
     Kind kind;
     std::string name;
-    /// Null in a plan for a GPU, and in a phase that pools or calls.
+    /// Null in a plan for a GPU, and in the phases that the runtime runs.
     fusestep_kernel kernel;
     std::vector<std::string> requirements;
     // The buffers that it loads, stores and accumulates into.
@@ -105,11 +111,14 @@ struct Plan {
     Call call;
   };
 
-  /// The phases that each tensor can run by itself, and what is pooled next.
+  /// The phases that each shard can run by itself, up to a pool or collective.
   /// The first segment begins with the scalar phase that counts the step.
   struct Segment {
     std::span<const Phase> phases;
-    std::span<const Gather> gathers;
+    /// The totals that shards combine next.
+    std::span<const size_t> exchanged;
+    /// The pools before it, and the collectives since the last of those.
+    size_t epoch = 0, round = 0;
   };
 
   explicit Plan(const fusestep_program &program);
@@ -134,9 +143,7 @@ struct Plan {
   /// Whether a tensor's update waits for other tensors.
   [[nodiscard]] bool waitsForPools() const;
   /// Whether it does anything for the group as a whole.
-  [[nodiscard]] bool involvesGroup() const {
-    return closing || !segments.front().gathers.empty();
-  }
+  [[nodiscard]] bool involvesGroup() const { return closing || !pools.empty(); }
   [[nodiscard]] bool poolsLike(const Plan &other) const;
 
   /// The kernels for a GPU; null in a plan for the CPU.
@@ -155,6 +162,8 @@ struct Plan {
   std::vector<Buffer> buffers;
   std::vector<Phase> phases;
   std::vector<Segment> segments;
+  /// What is pooled at the end of each epoch.
+  std::vector<std::span<const Gather>> pools;
   /// The phase of kind Group, which comes last, or null.
   const Phase *closing = nullptr;
 

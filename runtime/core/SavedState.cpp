@@ -41,7 +41,7 @@ json::object describeParam(Optimizer &optimizer, Param &param) {
           {"shape", formatShape(param.weight->shape)},
           {"settings",
            json::value_from(
-               optimizer.groups[param.group].getVariant(*param.weight))},
+               optimizer.groups[param.group].getVariant(*param.outline))},
           {"state", std::move(state)}};
 }
 

@@ -3,7 +3,7 @@
 #ifndef FUSESTEP_RUNTIME_CORE_STATES_H
 #define FUSESTEP_RUNTIME_CORE_STATES_H
 
-#include "runtime/core/Tensor.h"
+#include "runtime/core/Outline.h"
 #include "runtime/cpu/Memory.h"
 
 #include <functional>
@@ -54,6 +54,7 @@ public:
     bool perElement;
     bool paged;
     std::string format;
+    Spread spread{}; // NOLINT(*-redundant-member-init)
   };
 
   /// Returns whether more than the address changed.

@@ -40,8 +40,7 @@ void Optimizer::addJob(Param &param) {
   param.complete(allocate);
   Commons &shared = commons[param.group];
   if (plan.involvesGroup())
-    shared.join(plan, param.shares.tensor, param.weight->elements > 0,
-                allocate);
+    shared.join(plan, param.shares.tensor, !param.isEmpty(), allocate);
   const Job job = param.makeJob(groups[param.group], shared);
   if (!plan.image)
     counters.push_back(job.counter);
@@ -73,7 +72,20 @@ void Optimizer::addGroupWork() {
     sort(gpu.launched);
 }
 
-bool Optimizer::applyLossScale() {
+bool Optimizer::arrangeCollectives() {
+  bool loans = false;
+  const auto arrange = [&](int32_t key, fusestep_device device) {
+    Liaison &liaison = liaisons[key];
+    liaison.arrange(getWork(device), device, collectives, allocate);
+    loans |= liaison.hasLoans();
+  };
+  arrange(-1, {});
+  for (const auto &[index, gpu] : gpus)
+    arrange(index, {FUSESTEP_CUDA, index});
+  return loans;
+}
+
+bool Optimizer::applyLossScale(bool onHost) {
   if (!lossScale && !overflow)
     return true;
   // Kernels read a tensor themselves if all of them run where it is.
@@ -93,7 +105,7 @@ bool Optimizer::applyLossScale() {
   }
   if (!overflow)
     return true;
-  if (!staysOnGpu(*overflow))
+  if (onHost || !staysOnGpu(*overflow))
     return readReal(*overflow) == 0;
   getWork(overflow->device).overflow =
       reinterpret_cast<const float *>(overflow->data);
@@ -101,14 +113,16 @@ bool Optimizer::applyLossScale() {
 }
 
 void Optimizer::prepareWork() {
-  if (!applyLossScale())
+  // Only kernels can be told to skip a step, so the host decides for loans.
+  if (!applyLossScale(/*onHost=*/sharded && arrangeCollectives()))
     beginStep();
   backend.prepare(work);
   for (auto &[index, gpu] : gpus)
     gpu.prepare(/*worksOnHost=*/!counters.empty());
 }
 
-/// Nothing has been written so far. Now only CUDA or a library can fail.
+/// Nothing has been written so far. Now only CUDA, a library or a collective
+/// can fail.
 void Optimizer::runWork() {
   backend.run();
   for (auto &[index, gpu] : gpus)
@@ -166,7 +180,7 @@ void Optimizer::stepParam(size_t index) {
   param.state.commit();
   commons[param.group].state.commit();
   const bool skipped = counters.empty() && getWork(param.getHome()).empty();
-  if (plan->involvesGroup() && param.weight->elements > 0 && !skipped)
+  if (plan->involvesGroup() && !param.isEmpty() && !skipped)
     param.ahead = plan;
   runWork();
 }

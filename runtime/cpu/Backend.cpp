@@ -54,12 +54,12 @@ void Backend::prepare(const Work &next) {
   waves.clear();
   stints.clear();
   size_t buffers = 0;
-  size_t segments = 0;
+  segments = next.poolings.empty() ? 0 : next.poolings.back().segment + 1;
   bool strided = false;
   for (const auto *jobs : {&next.jobs, &next.closings})
     for (const Job &job : *jobs) {
       buffers = std::max(buffers, job.plan->buffers.size());
-      segments = std::max(segments, job.plan->segments.size());
+      segments = std::max(segments, job.segments.size());
       strided |= !job.flat;
     }
   callers.resize(threads > 0 ? threads : countAvailableCpus());
@@ -108,7 +108,7 @@ size_t Backend::planSegment(size_t segment) {
   int64_t elements = 0;
   for (Progress &each : progress) {
     const Job &job = *each.job;
-    if (job.elements == 0 || segment >= job.plan->segments.size())
+    if (job.idle || job.getPhases(segment).empty())
       continue;
     // A weight that overlaps another waits for all that come before it.
     if (job.exclusive || job.stager ||
@@ -116,8 +116,7 @@ size_t Backend::planSegment(size_t segment) {
       closeWave(segment);
       offset = elements = 0;
     }
-    const auto phases =
-        job.plan->segments[segment].phases.subspan(segment == 0 ? 1 : 0);
+    const auto phases = job.getPhases(segment).subspan(segment == 0 ? 1 : 0);
     offset = addStints(each, phases, offset);
     most = std::max(most, offset);
     if (job.plan->hasMatrices ||
@@ -142,7 +141,7 @@ size_t Backend::addStints(Progress &each, std::span<const Plan::Phase> phases,
   size_t turn = 0;
   for (const Plan::Phase &phase : phases) {
     const bool calls = phase.kind == Plan::Kind::Call;
-    if (calls)
+    if (calls && job.elements > 0)
       prepareCall(job, phase);
     if (calls != (round % 2 == 1)) {
       ++round;
@@ -213,13 +212,18 @@ void Backend::assignTasks(std::span<Stint> wave) {
 void Backend::run() {
   const DefaultFloatModes modes;
   auto wave = waves.begin();
-  for (const Pooling &pooling : work->poolings) {
-    for (; wave != waves.end() && wave->segment <= pooling.segment; ++wave)
+  auto pooling = work->poolings.begin();
+  if (work->interlude)
+    work->interlude->open();
+  for (size_t segment = 0; segment < segments; ++segment) {
+    for (; wave != waves.end() && wave->segment == segment; ++wave)
       runWave(*wave);
-    cpu::pool(pooling, ranks);
+    if (work->interlude)
+      work->interlude->follow(segment);
+    for (; pooling != work->poolings.end() && pooling->segment == segment;
+         ++pooling)
+      cpu::pool(*pooling, ranks);
   }
-  for (; wave != waves.end(); ++wave)
-    runWave(*wave);
   for (const Job &job : work->closings)
     callers.front().runOnce(job, {}, *job.plan->closing);
 }

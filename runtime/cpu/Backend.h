@@ -29,7 +29,7 @@ public:
   /// requirements, and finds room to work in. The work must last until `run`.
   void prepare(const Work &work);
 
-  /// Runs the rest, of which only a job's stager or a library can fail.
+  /// Runs the rest, of which only a stager, an interlude or a library can fail.
   void run();
 
 private:
@@ -101,6 +101,7 @@ private:
   std::unique_ptr<LinearAlgebra> algebra;
 
   const Work *work = nullptr;
+  size_t segments = 0;
   std::vector<Progress> progress;
   std::vector<Stint> stints;
   std::vector<Wave> waves;

@@ -119,6 +119,8 @@ int32_t Caller::runOnce(const Job &job, const Room &room,
 
 void Caller::runCall(const Job &job, const Room &room, const Plan::Phase &phase,
                      LinearAlgebra &algebra) {
+  if (job.elements == 0)
+    return;
   locate(job, room);
   const LibraryCall call(job, phase.call, bases);
   if (call.fallback.bytes > 0)
@@ -178,6 +180,14 @@ void Caller::foldTotals(const Job &job, const Room &room,
 void Caller::runItems(const Job &job, const Plan::Phase &phase, int64_t first,
                       int64_t count) {
   const Plan &plan = *job.plan;
+  const int64_t slice = job.countSlice(phase);
+  const auto getUnits = [&](const Plan::Buffer &buffer) {
+    if (slice == 0)
+      return plan.getUnits(buffer, first, count);
+    auto units = plan.getUnits(buffer, first % slice, count);
+    units.first += first / slice * plan.getUnits(buffer, 0, slice).second;
+    return units;
+  };
   const auto isStaged = [&](size_t i) {
     return !walksMemory(job, phase) && job.tensors[i] &&
            !job.tensors[i]->contiguous;
@@ -187,7 +197,7 @@ void Caller::runItems(const Job &job, const Plan::Phase &phase, int64_t first,
       const Plan::Buffer &buffer = plan.buffers[i];
       if (!followsItems(buffer, phase.kind))
         continue;
-      const auto [start, length] = plan.getUnits(buffer, first, count);
+      const auto [start, length] = getUnits(buffer);
       std::byte *tile = isStaged(i) ? &tiles[i * tileBytes] : nullptr;
       addresses[i] = tile ? tile : bases[i] + (start * getSize(buffer.dtype));
       if (tile && touched == &phase.loads)
@@ -197,7 +207,7 @@ void Caller::runItems(const Job &job, const Plan::Phase &phase, int64_t first,
   phase.kernel(addresses.data(), count);
   for (const size_t i : phase.stores)
     if (isStaged(i)) {
-      const auto [start, length] = plan.getUnits(plan.buffers[i], first, count);
+      const auto [start, length] = getUnits(plan.buffers[i]);
       scatter(*job.tensors[i], start, length, &tiles[i * tileBytes]);
     }
 }
@@ -209,6 +219,8 @@ void Caller::runChunk(const Job &job, const Room &room,
     runOnce(job, room, phase);
     return;
   }
+  if (chunks.grid.countItems() == 0)
+    return;
   locate(job, room);
   place.rows = chunks.grid.rows;
   place.columns = chunks.grid.columns;
@@ -217,8 +229,12 @@ void Caller::runChunk(const Job &job, const Room &room,
     startTotals(job, room, phase, chunks, chunk);
   const int64_t piece =
       job.dense && phase.totals.empty() ? end - begin : pieceItems;
-  for (int64_t first = begin; first < end; first += piece)
-    runItems(job, phase, first, std::min(piece, end - first));
+  const int64_t slice = job.countSlice(phase);
+  for (int64_t first = begin, count = 0; first < end; first += count) {
+    count = std::min(piece, slice > 0 ? slice - (first % slice) : piece);
+    count = std::min(count, end - first);
+    runItems(job, phase, first, count);
+  }
 }
 
 } // namespace fusestep::runtime::cpu

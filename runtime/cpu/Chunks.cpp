@@ -22,10 +22,12 @@ Chunks::Chunks(const Job &job, const Plan::Phase &phase)
                          : Grid{1, 1, 1}),
       span(grid.countItems()),
       length(job.plan->isLocal() ? localChunk : phasedChunk) {
-  if (phase.totals.empty() && span <= length)
+  if (span == 0 || (phase.totals.empty() && span <= length))
     return;
-  const int64_t granule =
-      phase.kind == Plan::Kind::Sweep ? job.plan->granule : 1;
+  const int64_t slice = job.countSlice(phase);
+  int64_t granule = phase.kind == Plan::Kind::Sweep ? job.plan->granule : 1;
+  if (slice > 0)
+    granule = slice;
   const auto fitWhole = [&](int64_t unit, int64_t wanted) {
     const int64_t step = granule / std::gcd(granule, unit);
     return (std::max<int64_t>(wanted, 1) + step - 1) / step * step * unit;
@@ -49,6 +51,8 @@ Chunks::Chunks(const Job &job, const Plan::Phase &phase)
       span = matrix;
   } else if (byRow) {
     length = fitWhole(grid.columns, length / grid.columns);
+  } else if (slice > 0) {
+    length = fitWhole(slice, length / slice);
   }
   perSpan = (span + length - 1) / length;
   count = perSpan * (grid.countItems() / span);

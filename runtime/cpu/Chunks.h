@@ -9,7 +9,7 @@ namespace fusestep::runtime::cpu {
 
 /// The cuts depend on the plan and the shape alone, and so then does the order
 /// of every sum. A phase with totals for rows or columns is cut between rows,
-/// and if it can be, between matrices.
+/// and if it can be, between matrices. A ragged shard is cut between slices.
 class Chunks {
 public:
   Chunks(const Job &job, const Plan::Phase &phase);

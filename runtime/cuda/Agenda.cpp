@@ -24,7 +24,7 @@ table::Pooling describePooling(const Pooling &pooling) {
 const void *findPoolingImage(const Work &work) {
   for (const std::vector<Job> *jobs : {&work.closings, &work.jobs})
     for (const Job &job : *jobs)
-      if (!job.plan->segments.front().gathers.empty())
+      if (!job.plan->pools.empty())
         return job.plan->image;
   return nullptr;
 }
@@ -93,7 +93,12 @@ Table::Place Agenda::addJobs(const Batch &batch, Place room) {
   for (const auto &[job, offset] : batch.members) {
     const auto [matrices, rows, columns] = job->getGrid(Plan::Kind::Sweep);
     table.append(
-        table::Job{{matrices, rows, columns}, toAddress(job->counter), 0, 0});
+        table::Job{{matrices, rows, columns},
+                   job->idle ? 1 : 0,
+                   job->ragged ? job->outline->countSliceMatrices() : 0,
+                   toAddress(job->counter),
+                   0,
+                   0});
     table.reserve(buffers);
   }
 
@@ -207,6 +212,7 @@ void Agenda::build(const Work &work) {
   table.clear();
   launches.clear();
   errands.clear();
+  ends.clear();
   hypers.clear();
   overflow = work.overflow;
 
@@ -215,7 +221,7 @@ void Agenda::build(const Work &work) {
       work.poolings.empty() ? 0 : work.poolings.back().segment + 1;
   size_t roomBytes = 0;
   for (const Batch &batch : batches) {
-    segments = std::max(segments, batch.plan->segments.size());
+    segments = std::max(segments, batch.getLeader().segments.size());
     roomBytes = std::max(roomBytes, batch.roomBytes);
   }
   const Place room = table.reserveScratch(roomBytes);
@@ -226,8 +232,8 @@ void Agenda::build(const Work &work) {
 
   for (size_t segment = 0; segment < segments; ++segment) {
     for (size_t i = 0; i < batches.size(); ++i)
-      if (const Plan &plan = *batches[i].plan; segment < plan.segments.size())
-        addPhases(batches[i], jobs[i], plan.segments[segment].phases);
+      addPhases(batches[i], jobs[i], batches[i].getLeader().getPhases(segment));
+    ends.push_back({launches.size(), errands.size()});
     addPoolings(work, segment);
   }
   for (const Batch &batch : formBatches(work.closings))

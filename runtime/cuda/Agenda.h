@@ -49,11 +49,17 @@ public:
     bool waits;
   };
 
+  /// The launches and errands up to the end of a segment, before its poolings.
+  struct End {
+    size_t launches, errands;
+  };
+
   void build(const Work &work);
 
   /// In the order in which they must run.
   [[nodiscard]] std::span<const Launch> getLaunches() const { return launches; }
   [[nodiscard]] std::span<const Errand> getErrands() const { return errands; }
+  [[nodiscard]] std::span<const End> getEnds() const { return ends; }
   [[nodiscard]] const Table &getTable() const { return table; }
 
 private:
@@ -76,6 +82,7 @@ private:
   Table table;
   std::vector<Launch> launches;
   std::vector<Errand> errands;
+  std::vector<End> ends;
 
   // Of the work that is being laid out.
   const float *overflow = nullptr;

@@ -27,12 +27,22 @@ bool isTiled(const Plan &plan, const Plan::Phase &loop) {
   });
 }
 
+/// Whether the phase is a loop with anything to visit.
+bool hasItems(const Job &job, const Plan::Phase &phase) {
+  return !job.idle && phase.loops() &&
+         job.getGrid(phase.kind, phase.space).countItems() > 0;
+}
+
 table::Walk getWalk(const Job &job, const Plan::Phase &loop, bool tiled) {
   const auto [matrices, rows, columns] = job.getGrid(loop.kind, loop.space);
   const table::Grid grid = {matrices, rows, columns};
-  return tiled ? table::Walk::inTiles(grid,
-                                      table::getItemsPerThread(job.plan->block))
-               : table::Walk::inChunks(grid);
+  const int items = table::getItemsPerThread(job.plan->block);
+  const table::Walk walk =
+      tiled ? table::Walk::inTiles(grid, items) : table::Walk::inChunks(grid);
+  if (job.countSlice(loop) == 0)
+    return walk;
+  return walk.inSlices(job.outline->countSliceMatrices(),
+                       job.plan->block > 0 ? job.plan->block : items);
 }
 
 table::Parts getParts(const Job &job, const Plan::Phase &loop, size_t total) {
@@ -41,10 +51,12 @@ table::Parts getParts(const Job &job, const Plan::Phase &loop, size_t total) {
 }
 
 size_t countRoomBytes(const Job &job) {
-  if (job.elements == 0)
+  if (job.idle)
     return 0;
   size_t parts = 0;
   for (const Plan::Phase &phase : job.plan->phases) {
+    if (!hasItems(job, phase))
+      continue;
     size_t bytes = 0;
     for (const size_t total : phase.totals)
       bytes += getParts(job, phase, total).countBytes();
@@ -89,7 +101,7 @@ size_t countOwnBytes(const Job &job, const Plan::Buffer &buffer) {
   if (!buffer.needsRoom())
     return 0;
   // A tensor without elements may have any number of rows, but visits none.
-  const int64_t values = job.elements > 0 ? job.count(buffer) : buffer.slots;
+  const int64_t values = job.idle ? buffer.slots : job.count(buffer);
   return table::pad(values * getSize(buffer.dtype));
 }
 
@@ -111,7 +123,7 @@ std::vector<Batch> formBatches(std::span<const Job> jobs) {
     const auto found = std::find_if(
         batches.begin() + wave, batches.end(), [&](const Batch &batch) {
           return batch.plan == job.plan && batch.strides == strides &&
-                 batch.roomBytes < full;
+                 batch.getLeader().turn == job.turn && batch.roomBytes < full;
         });
     Batch &batch = found == batches.end()
                        ? batches.emplace_back(Batch{job.plan, strides, {}, 0})
@@ -123,7 +135,7 @@ std::vector<Batch> formBatches(std::span<const Job> jobs) {
 }
 
 int64_t countBlocks(const Job &job, const Plan::Phase &loop, Pass pass) {
-  if (job.elements == 0)
+  if (!hasItems(job, loop))
     return 0;
   if (pass == Pass::Fold) {
     table::i64 blocks = 0;

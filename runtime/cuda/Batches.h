@@ -19,6 +19,8 @@ struct Batch {
     size_t room;
   };
 
+  /// Its segments are those of all.
+  [[nodiscard]] const Job &getLeader() const { return *members.front().job; }
   [[nodiscard]] bool isStrided(const Plan::Phase &loop) const {
     return strides >=
            (loop.totals.empty() ? Strides::All : Strides::WithTotals);

@@ -29,17 +29,18 @@ void verifyCapturable(const Agenda::Errand &errand) {
 
 size_t Caller::prepare(const Agenda &agenda, const float *flag,
                        bool capturing) {
-  pending = agenda.getErrands();
+  errands = agenda.getErrands();
+  done = 0;
   overflow = flag;
-  if (pending.empty())
+  if (errands.empty())
     return 0;
   if (capturing)
-    std::ranges::for_each(pending, verifyCapturable);
+    std::ranges::for_each(errands, verifyCapturable);
   if (!algebra)
     algebra = std::make_unique<Algebra>(gpu);
 
   size_t length = 0;
-  for (const Errand &errand : pending) {
+  for (const Errand &errand : errands) {
     algebra->setImage(errand.plan->image);
     for (const auto &[job, addresses] : errand.members)
       std::visit([&](const auto &routine) { algebra->prepare(routine); },
@@ -57,14 +58,13 @@ size_t Caller::prepare(const Agenda &agenda, const float *flag,
 void Caller::begin(Stream next, const void *written, std::byte *workspace) {
   stream = next;
   table = static_cast<const std::byte *>(written);
-  if (!pending.empty())
+  if (!errands.empty())
     algebra->begin(stream, workspace);
 }
 
-void Caller::runBefore(size_t launch) {
-  for (; !pending.empty() && pending.front().before == launch;
-       pending = pending.subspan(1))
-    run(pending.front());
+void Caller::runBefore(size_t launch, size_t limit) {
+  for (; done < limit && errands[done].before == launch; ++done)
+    run(errands[done]);
 }
 
 std::span<std::byte *const>

@@ -17,8 +17,9 @@ public:
   size_t prepare(const Agenda &agenda, const float *flag, bool capturing);
   /// `written` is the host's copy of the table.
   void begin(Stream next, const void *written, std::byte *workspace);
-  /// Makes the calls that come before this launch, or after the last.
-  void runBefore(size_t launch);
+  /// Makes the calls that come before this launch, or after the last, until
+  /// `limit` have been made.
+  void runBefore(size_t launch, size_t limit);
 
 private:
   using Errand = Agenda::Errand;
@@ -37,7 +38,8 @@ private:
   size_t mirrorLength = 0;
 
   // Of the step that is prepared.
-  std::span<const Errand> pending;
+  std::span<const Errand> errands;
+  size_t done = 0;
   const float *overflow = nullptr;
   const std::byte *table = nullptr;
   Stream stream = nullptr;

@@ -70,6 +70,10 @@ void Launcher::prepare(const Work &work, Stream stream) {
   if (capturing && std::ranges::any_of(work.jobs, isPaged))
     throw Error(FUSESTEP_UNSUPPORTED,
                 "a step with paged state cannot be captured in a graph");
+  if (capturing && work.interlude)
+    throw Error(FUSESTEP_UNSUPPORTED,
+                "a step with collectives cannot be captured in a graph");
+  interlude = work.interlude;
   agenda.build(work);
   for (const Agenda::Launch &launch : agenda.getLaunches())
     getFunction(launch.kernel);
@@ -94,9 +98,23 @@ void Launcher::run(Stream stream) {
                              agenda.getTable().countBytes(), stream);
 
   caller.begin(stream, current.pinned.get(), workspace);
+  if (interlude)
+    interlude->open();
+  const std::span<const Agenda::End> ends = agenda.getEnds();
   size_t number = 0;
+  size_t segment = 0;
+  // Does all that comes before the next launch.
+  const auto catchUp = [&] {
+    for (;
+         interlude && segment < ends.size() && ends[segment].launches == number;
+         ++segment) {
+      caller.runBefore(number, ends[segment].errands);
+      interlude->follow(segment);
+    }
+    caller.runBefore(number++, agenda.getErrands().size());
+  };
   for (const Agenda::Launch &launch : agenda.getLaunches()) {
-    caller.runBefore(number++);
+    catchUp();
     for (const Tensor *tensor : launch.prefetches)
       gpu.prefetch(*tensor, stream);
     table::Address address = toAddress(current.device.get()) + launch.argument;
@@ -105,7 +123,7 @@ void Launcher::run(Stream stream) {
                             table::blockThreads, 1, 1, 0, stream, &argument,
                             nullptr);
   }
-  caller.runBefore(number);
+  catchUp();
   if (!capturing)
     gpu.driver.eventRecord(current.done.get(), stream);
 }

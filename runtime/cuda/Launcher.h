@@ -55,6 +55,7 @@ private:
   /// For libraries, at the end of the scratch.
   std::byte *workspace = nullptr;
   bool capturing = false;
+  Interlude *interlude = nullptr;
 };
 
 } // namespace fusestep::runtime::cuda

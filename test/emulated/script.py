@@ -57,7 +57,7 @@ class Script:
         self.shape = shape
         for index, buffer in enumerate(self.buffers):
             self.set(index, bytes(self.measure(buffer)))
-        self.give("facts", [*shape, 123456789, -987654321])
+        self.give("facts", [*shape, 123456789, -987654321, 0])
 
     def call(self, number: int, kind: str) -> None:
         matrices, rows, columns = self.shape

@@ -21,6 +21,8 @@ void emitConstants(raw_ostream &out, PlanOp plan) {
   const int items = table::getItemsPerThread(plan.getBlock().value_or(0));
   out << "constexpr int N = " << items << ";\n"
       << "constexpr int BLOCK = " << plan.getBlock().value_or(items) << ";\n"
+      << "constexpr bool SLICED = " << (plan.getSliced() ? "true" : "false")
+      << ";\n"
       << "constexpr int BUFFERS = " << llvm::range_size(plan.getOps<BufferOp>())
       << ";\n";
 }
@@ -40,11 +42,11 @@ LogicalResult emitScalar(raw_ostream &out, PhaseOp phase, bool isFirst) {
   const FailureOr<std::string> statements = emitStatements(body, out);
   if (failed(statements))
     return failure();
-  const bool needsElements = !isFirst && phase.getKind() == PhaseKind::Scalar;
+  const bool mayIdle = !isFirst && phase.getKind() == PhaseKind::Scalar;
   emitKernel(out, body.name,
              formatv("  const Job *job = findThreadsJob(launch);\n"
                      "  if (job{0}) {{\n{1}{2}  }\n",
-                     needsElements ? " && hasElements(job)" : "",
+                     mayIdle ? " && !job->idle" : "",
                      isFirst ? "    ++*global<i64>(job->counter);\n" : "",
                      *statements));
   return success();
@@ -84,13 +86,17 @@ LogicalResult emitWalk(raw_ostream &out, const Body &body) {
   SmallVector<std::string> totals;
   if (body.accumulates)
     totals = llvm::map_to_vector(phase.getOps<AccumulateOp>(), spellTotal);
+  const bool sliced =
+      phase.getParentOp().getSliced() && phase.getKind() == PhaseKind::Sweep;
+  const char *const chunked = sliced ? "Slices" : "Chunk";
   const std::string loop = body.name + "_loop";
   out << "\nstruct " << loop << " : Totals<" << llvm::join(totals, ", ")
       << "> {\n"
-      << "  static INLINE Walk getWalk(Grid shape) {\n"
-      << formatv(body.tiled ? "    return Walk::inTiles({0}, N);\n"
-                            : "    return Walk::inChunks({0});\n",
-                 spellGrid(phase))
+      << "  static INLINE Walk getWalk(const Job *job, Grid shape) {\n"
+      << formatv(body.tiled ? "    return Walk::inTiles({0}, N){1};\n"
+                            : "    return Walk::inChunks({0}){1};\n",
+                 spellGrid(phase),
+                 sliced ? ".inSlices(job->sliceMatrices, BLOCK)" : "")
       << "  }\n"
          "  template <Access A> INLINE void run(const Cursor<A> at) {\n"
          "    [[maybe_unused]] const Job *job = at.job;\n"
@@ -99,7 +105,7 @@ LogicalResult emitWalk(raw_ostream &out, const Body &body) {
   for (const bool strided : {false, true})
     emitKernel(out, body.name + (strided ? "_strided" : ""),
                formatv("  walk{0}<{1}, /*ANY_LAYOUT=*/{2}>(launch);\n",
-                       body.tiled ? "Tile" : "Chunk", loop, strided));
+                       body.tiled ? "Tile" : chunked, loop, strided));
   if (!totals.empty())
     emitKernel(out, phase.getKernelName() + "_fold",
                "  foldTotals<" + loop + ">(launch);\n");

@@ -23,8 +23,8 @@ typedef void (*fusestep_writer)(void *context, const char *data, size_t size);
 /* Compiles a rule without running it. `settings` is a list of "key=value"
  * strings that ends with NULL. The keys are the flags of `fusestep compile`:
  * target, arch, dtype, grad-dtype, copy-dtype, state-format, option, axes,
- * trait, rounding, master-weights and emit, and with no value clip and unscale.
- * "emit=explain" gives the text of `fusestep explain`. */
+ * trait, rounding, master-weights, sharded and emit, and with no value clip and
+ * unscale. "emit=explain" gives the text of `fusestep explain`. */
 FUSESTEP_API fusestep_status fusestep_compile(const char *name_or_path,
                                               const char *const *settings,
                                               fusestep_writer write,

@@ -9,7 +9,7 @@ import hashlib
 import torch
 
 from fusestep._rule import shipped
-from fusestep.optim import _autograd, _devices, _tensors
+from fusestep.optim import _autograd, _devices, _shards, _tensors
 from fusestep.optim._engine import Engine, Holdings
 
 
@@ -46,24 +46,25 @@ class Accumulator:
         self._put_back(weight)
         if total is None or term is None:
             return
-        if _tensors.obstacle(term):
+        if _tensors.obstacle(term) or _shards.spread_of(term) != _shards.spread_of(total):
             total.add_(term)
             return
         count = self._terms[id(weight)] = self._terms.get(id(weight), 0) + 1
         digest = hashlib.blake2b(repr((*stream, count)).encode(), digest_size=7).digest()
         group = {"rounding": "stochastic", "seed": int.from_bytes(digest, "little")}
         devices = _devices.active
-        entry = {"step": devices.empty((), torch.int64, devices.gpu_of(total))}
+        part = _shards.local(total)
+        entry = {"step": devices.empty((), torch.int64, devices.gpu_of(part))}
         entry["step"].copy_(torch.as_tensor(step))
         window = self._window
-        window.data = total
-        window.grad = term
+        window.data = part
+        window.grad = _shards.local(term)
         try:
             self._engine.configure(0, group, "f32")
             self._engine.step(Holdings([group], {window: entry}, lambda *_: entry))
         finally:
             window.grad = None
-            window.data = total.new_empty(0)
+            window.data = part.new_empty(0)
         torch.autograd.graph.increment_version(total)
 
 

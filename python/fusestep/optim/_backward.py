@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from fusestep.optim import _autograd, _ranks, _settings, _stacks
+from fusestep.optim import _autograd, _ranks, _settings, _shards, _stacks
 from fusestep.optim._accumulation import Accumulator
 from fusestep.optim._hooks import Hooks
 from fusestep.optim._settings import Group
@@ -205,7 +205,9 @@ class Backward:
         if self._scaled:
             raise RuntimeError(_SCALER)
         is_local = self._group(engine, index)["in_backward"] == "local"
-        if not is_local and key not in self._averaged and _ranks.count() > 1:
+        # A DTensor's gradient stands for that of all ranks.
+        is_whole = is_local or key in self._averaged or _shards.is_distributed(slot.tensor)
+        if not is_whole and _ranks.count() > 1:
             raise RuntimeError(_SEVERAL_RANKS.format(label=slot.label))
         self._optimizer._step_param(engine, index)
         slot.tensor.grad = None

@@ -12,7 +12,7 @@ import torch
 from fusestep import _native
 
 if TYPE_CHECKING:
-    from fusestep.optim._paging import Pages
+    from fusestep.optim._paging import Span
 
 
 class Devices:
@@ -46,8 +46,8 @@ class Devices:
                 )
         tensor.zero_()
 
-    def wrap(self, owner: Pages, gpu: int) -> torch.Tensor:
-        """The bytes of managed memory, as a tensor that keeps their owner alive."""
+    def wrap(self, owner: Span, gpu: int) -> torch.Tensor:
+        """Bytes of a GPU's memory, as a tensor that keeps their owner alive."""
         return torch.as_tensor(owner, device=_device(gpu))
 
     def stepped(self) -> None:

@@ -11,7 +11,8 @@ import torch
 
 from fusestep import _native
 from fusestep._rule import Rule
-from fusestep.optim import _devices, _settings, _tensors
+from fusestep.optim import _devices, _settings, _shards, _tensors
+from fusestep.optim._collectives import Collectives
 from fusestep.optim._group_state import GroupBindings
 from fusestep.optim._settings import Group
 from fusestep.optim._tensors import Layout
@@ -68,6 +69,9 @@ class Engine:
         self._indices: dict[int, int] = {}
         self._groups = GroupBindings(self._binder, rule)
         self._loss_scale = UNSCALED
+        self._spreads: dict[int, _shards.Spread] = {}
+        self._collectives = Collectives()
+        _native.lend_collectives(self._binder, self._collectives)
         self.unfinished = False
         """Whether `step_param` has left work to its group."""
 
@@ -133,7 +137,18 @@ class Engine:
 
     def layout(self, index: int) -> Layout:
         """The state that a parameter needs, once its weight is bound."""
-        return _tensors.read_layout(_native.layout(self._binder, index))
+        layout = _tensors.read_layout(_native.layout(self._binder, index))
+        if spread := self._spreads.get(index):
+            for number, (name, need) in enumerate(layout.items()):
+                shape, cuts = _native.whole_state(self._binder, index, number)
+                # What a tensor has only one of is the same on every rank.
+                if shape or need.like_weight:
+                    layout[name] = need._replace(shape=shape, spread=spread.of_state(shape, cuts))
+        return layout
+
+    def slice(self, index: int) -> None:
+        """Give a plain weight the blocks that a DTensor's part would have."""
+        _native.set_shard(self._binder, index, tuple(self.slots[index].tensor.shape), (), (0,))
 
     def step(
         self,
@@ -206,8 +221,34 @@ class Engine:
 
     def describe(self, index: int, buffer: str, tensor: object) -> _tensors.Description:
         what = _BUFFER_NAMES.get(buffer, f"the state '{buffer}'")
-        label = self.slots[index].label
-        return _tensors.describe(tensor, f"{label}: {what}", written=buffer != "grad")
+        what = f"{self.slots[index].label}: {what}"
+        spread = _shards.spread_of(tensor)
+        if spread != self._spreads.get(index) and isinstance(tensor, torch.Tensor):
+            try:
+                tensor = self._respread(index, buffer, tensor, spread)
+            except (ValueError, NotImplementedError) as error:
+                raise type(error)(f"{what} {error}") from None
+        return _tensors.describe(tensor, what, written=buffer != "grad")
+
+    def _respread(
+        self, index: int, buffer: str, tensor: torch.Tensor, spread: _shards.Spread | None
+    ) -> torch.Tensor:
+        """For a tensor that is not spread over ranks as the weight was known to be."""
+        known = self._spreads.get(index)
+        if buffer == "param" and spread:
+            cuts = [
+                (axis, self._collectives.team(spread.mesh.get_group(dim)), *spread.place(dim))
+                for axis, dim in spread.cuts()
+            ]
+            _native.set_shard(self._binder, index, spread.shape, sum(cuts, ()), spread.peers())
+            self._spreads[index] = spread
+        elif buffer == "grad" and spread and known:
+            # As in torch's optimizers, a partial sum is completed.
+            return _shards.part_of(tensor, known)
+        elif buffer in _BUFFER_NAMES or (spread and not (known and known.may_hold(spread))):
+            plain = "a plain tensor"
+            raise ValueError(f"is {spread or plain}, and the weight {known or plain}")
+        return tensor
 
     def provide(self, index: int) -> Entry:
         assert self._holdings is not None

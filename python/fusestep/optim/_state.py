@@ -7,7 +7,7 @@ from typing import Any, cast
 import torch
 
 from fusestep._rule import Rule, State, shipped
-from fusestep.optim import _devices, _tensors
+from fusestep.optim import _devices, _shards, _tensors
 from fusestep.optim._engine import Engine, Entry, Holdings
 from fusestep.optim._settings import format_of
 from fusestep.optim._tensors import Layout
@@ -75,9 +75,9 @@ def _reformat(
         return {state.name: values.to(need.dtype)}
     source = _identify(rule, state, values.dtype, formats[0])
     target = _identify(rule, state, need.dtype, formats[1])
-    if source != target:
-        held = _convert(state, held, source, target)
     needs = buffers_of(rule, state, layout)
+    if source != target or _is_sliced(state, held) != _is_sliced(state, needs):
+        held = _convert(state, held, needs, source, target)
     for name, need in needs.items():
         _check(name, held.get(name), need.dtype, need.shape)
     return {name: held[name] for name in needs}
@@ -104,7 +104,9 @@ def _as_counter(step: Any) -> torch.Tensor:
     raise ValueError(f"the state 'step' is {step!r}; expected a whole number from 0")
 
 
-def _check(name: str, tensor: object, dtype: torch.dtype | None, shape: tuple[int, ...]) -> None:
+def _check(
+    name: str, tensor: object, dtype: torch.dtype | None, shape: tuple[int, ...]
+) -> torch.Tensor:
     if not isinstance(tensor, torch.Tensor):
         found = "missing" if tensor is None else f"a {type(tensor).__name__}, not a tensor"
         raise ValueError(f"the state '{name}' is {found}")
@@ -114,6 +116,7 @@ def _check(name: str, tensor: object, dtype: torch.dtype | None, shape: tuple[in
         raise ValueError(f"the state '{name}' has shape {tuple(tensor.shape)}; expected {shape}")
     if dtype not in (None, tensor.dtype):
         raise ValueError(f"the state '{name}' has type {tensor.dtype}; expected {dtype}")
+    return tensor
 
 
 def _identify(rule: Rule, state: State, dtype: torch.dtype, setting: object) -> str:
@@ -129,16 +132,32 @@ def _identify(rule: Rule, state: State, dtype: torch.dtype, setting: object) -> 
     return rule.quantized_formats[0]
 
 
-def _convert(state: State, held: Entry, source: str, target: str) -> Entry:
-    """Works on the host, where there is room for an f32 copy."""
-    values = _devices.active.empty(held[state.name].shape, torch.float32, None)
+def _is_sliced(state: State, items: dict[str, Any]) -> bool:
+    """Whether blocks start afresh at each slice, as a DTensor's do. Scales then have two axes."""
+    return any(len(getattr(item, "shape", ())) == 2 for k, item in items.items() if k != state.name)
+
+
+def _convert(state: State, held: Entry, needs: Layout, source: str, target: str) -> Entry:
+    """Works on the host, where there is room for an f32 copy of this rank's part."""
+    codes = held[state.name]
+    values = _devices.active.empty(_shards.local(codes).shape, torch.float32, None)
+    _transcode(state, values, source, held, sliced=_is_sliced(state, held))
+    if spread := _shards.spread_of(codes):
+        values = spread.join(values)
+    values = _shards.part_of(values, needs[state.name].spread)
+    parts = _transcode(state, values, target, None, sliced=_is_sliced(state, needs))
+    spreads = {name: need.spread for name, need in needs.items()}
+    return {
+        name: s.join(part) if (s := spreads.get(name)) else part for name, part in parts.items()
+    }
+
+
+def _transcode(
+    state: State, values: torch.Tensor, name: str, held: Entry | None, *, sliced: bool
+) -> Entry:
+    """Decode this rank's part of `held` into `values` or, without it, encode `values`."""
+    values = values.detach()
     values.grad = values.detach()
-    _transcode(state, values, source, held)
-    return _transcode(state, values, target, None)
-
-
-def _transcode(state: State, values: torch.Tensor, name: str, held: Entry | None) -> Entry:
-    """Decode `held` into `values` or, without it, encode `values`."""
     group = {
         "params": [values],
         "decode": held is not None,
@@ -147,6 +166,8 @@ def _transcode(state: State, values: torch.Tensor, name: str, held: Entry | None
     }
     engine = Engine(shipped("common/transcode"), [group])
     engine.configure(0, group, name)
+    if sliced:
+        engine.slice(0)
     engine.bind_weight(0)
     layout = engine.layout(0)
     entry = {key: _tensors.new_state(values, need) for key, need in layout.items()}
@@ -154,7 +175,8 @@ def _transcode(state: State, values: torch.Tensor, name: str, held: Entry | None
     outer = {key: state.name + key.removeprefix(stem) for key in layout if key != "step"}
     if held is not None:
         for key, outer_key in outer.items():
-            _check(outer_key, held.get(outer_key), layout[key].dtype, layout[key].shape)
-            entry[key].copy_(held[outer_key])
+            part = held.get(outer_key)
+            part = _shards.local(part) if isinstance(part, torch.Tensor) else part
+            entry[key].copy_(_check(outer_key, part, layout[key].dtype, layout[key].shape))
     engine.step(Holdings([group], {values: entry}, lambda *_: entry))
     return {outer_key: entry[key] for key, outer_key in outer.items()}

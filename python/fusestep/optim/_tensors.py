@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import torch
 
-from fusestep.optim import _devices, _paging
+from fusestep.optim import _devices, _paging, _shards
 
 # In the order of fusestep_dtype.
 DTYPES = (torch.float32, torch.bfloat16, torch.float16, torch.uint8, torch.int64, torch.float64)
@@ -22,6 +22,8 @@ class Need(NamedTuple):
     paged: bool
     like_weight: bool
     """It should take the weight's strides, so that a sweep can follow the order of memory."""
+    spread: _shards.Spread | None = None
+    """Unless None it is a DTensor, and `shape` is that of the whole."""
 
 
 Layout = dict[str, Need]
@@ -40,6 +42,7 @@ def read_layout(needs: list[tuple[str, int, tuple[int, ...], int, int, int]]) ->
 
 def obstacle(tensor: torch.Tensor) -> str | None:
     """Why a kernel cannot use this tensor's memory, if it cannot."""
+    tensor = _shards.local(tensor)
     if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         return f"is a {type(tensor).__name__}, which is not supported"
     if tensor.layout != torch.strided or tensor.is_nested:
@@ -57,6 +60,7 @@ def describe(tensor: object, what: str, *, written: bool) -> Description:
         raise ValueError(f"{what} is a {type(tensor).__name__}; expected a tensor")
     if reason := obstacle(tensor):
         raise NotImplementedError(f"{what} {reason}")
+    tensor = _shards.local(tensor)
     if tensor.is_neg():
         if written:
             raise NotImplementedError(f"{what} is a negated view, which cannot be written")
@@ -68,6 +72,9 @@ def describe(tensor: object, what: str, *, written: bool) -> Description:
 
 def new_state(weight: torch.Tensor, need: Need) -> torch.Tensor:
     """Zeros."""
+    if need.spread:
+        part = need._replace(shape=need.spread.part_shape(), spread=None)
+        return need.spread.join(new_state(_shards.local(weight), part))
     devices = _devices.active
     if need.paged:
         state = _paging.zeros(need.shape, need.dtype, need.gpu)
@@ -81,6 +88,14 @@ def new_state(weight: torch.Tensor, need: Need) -> torch.Tensor:
 
 
 def settle(tensor: torch.Tensor, weight: torch.Tensor, need: Need, *, copy: bool) -> torch.Tensor:
-    """A copy where the tensor is needed, or itself if it is there and no copy is wanted."""
-    there = _devices.active.gpu_of(tensor) == need.gpu and _paging.is_paged(tensor) == need.paged
-    return tensor if there and not copy else new_state(weight, need).copy_(tensor.detach())
+    """A copy where the tensor is needed, or itself if it is there and no copy is wanted.
+
+    A DTensor is spread anew or gathered, if need be, and a plain tensor counts as the whole.
+    """
+    part = _shards.local(tensor)
+    there = _devices.active.gpu_of(part) == need.gpu and _paging.is_paged(part) == need.paged
+    if there and not copy and _shards.spread_of(tensor) == need.spread:
+        return tensor
+    state = new_state(weight, need)
+    _shards.local(state).copy_(_shards.part_of(tensor, need.spread).detach())
+    return state

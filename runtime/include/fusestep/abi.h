@@ -19,13 +19,15 @@ enum {
 
 /* The slots of the buffer with the role `facts`. A tensor is a number of
  * matrices; one with fewer than two axes is a single row. The keys are signed
- * 32-bit numbers that stand for the seed and the parameter. */
+ * 32-bit numbers that stand for the seed and the parameter. Lengths are those
+ * of the whole tensor, and the origin numbers a shard's first element. */
 enum {
   FUSESTEP_FACT_MATRICES,
   FUSESTEP_FACT_ROWS,
   FUSESTEP_FACT_COLUMNS,
   FUSESTEP_FACT_KEY0,
   FUSESTEP_FACT_KEY1,
+  FUSESTEP_FACT_ORIGIN,
   FUSESTEP_FACTS
 };
 
@@ -48,7 +50,7 @@ typedef int32_t (*fusestep_kernel)(void *const *buffers, int64_t count);
 /* One variant of a rule. Its provider keeps it alive. */
 typedef struct fusestep_program {
   const char *plan;
-  /* For the CPU, one for each phase; NULL for those that pool or call. */
+  /* For the CPU, one for each phase; NULL for those that have no kernel. */
   const fusestep_kernel *kernels;
   size_t kernel_count;
   /* For a GPU, a cubin or PTX, which lasts as long as the process. Its kernels

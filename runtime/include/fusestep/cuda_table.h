@@ -55,6 +55,10 @@ struct Launch {
 /// An address for each of the plan's buffers follows.
 struct Job {
   Grid shape;
+  /// Unless zero, only the first phase runs.
+  i64 idle;
+  /// In a sliced plan, the matrices in a slice; zero if that is a row.
+  i64 sliceMatrices;
   /// Of the step count, which the first phase raises.
   Address counter;
   /// For a strided kernel, of a word for each of the plan's buffers: zero if it
@@ -172,6 +176,21 @@ struct Walk {
     return walk;
   }
 
+  /// For a sweep of a sliced plan. Its chunks count each slice as if it were
+  /// padded to whole blocks.
+  [[nodiscard]] FUSESTEP_SHARED Walk inSlices(i64 matrices, i64 block) const {
+    Walk walk = *this;
+    walk.slice =
+        matrices > 0 ? matrices * grid.rows * grid.columns : grid.columns;
+    walk.paddedSlice = divideUp(walk.slice, block) * block;
+    if (trips == 0)
+      walk.blocks = divideUp(walk.countPadded(), chunkItems);
+    return walk;
+  }
+  [[nodiscard]] FUSESTEP_SHARED i64 countPadded() const {
+    return grid.matrices * grid.rows * grid.columns / slice * paddedSlice;
+  }
+
   [[nodiscard]] FUSESTEP_SHARED Parts getParts(Unit unit) const {
     if (unit == Unit::Row)
       return {tilesAcross, grid.matrices * grid.rows, sizeof(float)};
@@ -188,6 +207,8 @@ struct Walk {
   int trips;
   /// In each matrix.
   i64 tilesAcross, tilesDown;
+  /// The items in a slice; zero in a walk without slices.
+  i64 slice, paddedSlice;
 };
 
 } // namespace fusestep::table

@@ -3,7 +3,7 @@
 
 // The facts are the numbers of matrices, rows and columns.
 // CHECK-LABEL: @sizes
-// CHECK:      %tensor.facts = optim.buffer "tensor.facts" facts : i64 times 5 per tensor
+// CHECK:      %tensor.facts = optim.buffer "tensor.facts" facts : i64 times 6 per tensor
 // CHECK:      %[[COLUMNS:.+]] = optim.load %tensor.facts[2]
 // CHECK-NEXT: %[[ROWS:.+]] = optim.load %tensor.facts[1]
 // CHECK-NEXT: %[[RATIO:.+]] = arith.divf %[[COLUMNS]], %[[ROWS]]

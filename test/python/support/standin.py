@@ -118,6 +118,8 @@ class StandinDevices(Devices):
         tensor.zero_()
 
     def wrap(self, owner, gpu):
+        # The host does at once what a GPU would do in the order of its stream.
+        assert driver().standin_synchronize() == 0
         memory = (ctypes.c_uint8 * owner.size).from_address(owner.address)
         memory.owner = owner
         return _assign(torch.frombuffer(memory, dtype=torch.uint8), gpu)

@@ -40,6 +40,8 @@ template <Access A> struct Cursor {
   Spot spot;
   // The items that the thread has; it may be more than N, or negative.
   int left;
+  // In a sweep of a sliced plan, the items in a slice.
+  i64 slice;
 
   INLINE bool has(int i) const {
     return A == WHOLE || (VECTORS ? 0 : i) < left;
@@ -47,6 +49,13 @@ template <Access A> struct Cursor {
 
   INLINE bool isInOneRow() const {
     return A == WHOLE_OR_NONE || (A == WHOLE && grid.columns % N == 0);
+  }
+
+  // The first item's number, if each slice were padded to whole units.
+  INLINE i64 getPadded(int unit) const {
+    if constexpr (SLICED)
+      return first + first / slice * (-slice & (unit - 1));
+    return first;
   }
 
   INLINE i64 getRow() const { return spot.matrix * grid.rows + spot.row; }
@@ -127,16 +136,18 @@ template <Access A> struct Cursor {
   }
 
   INLINE void loadBits(int index, int (&x)[N]) const {
-    const auto *bytes = buffer<unsigned char>(job, index) + (first >> 3);
-    const int skipped = VECTORS ? 0 : first & 7;
+    const i64 bit = getPadded(8);
+    const auto *bytes = buffer<unsigned char>(job, index) + (bit >> 3);
+    const int skipped = VECTORS ? 0 : bit & 7;
     EACH x[i] =
         has(i) ? bytes[(skipped + i) >> 3] >> ((skipped + i) & 7) & 1 : 0;
   }
 
   // For a tile, where a thread's items may lie in two blocks.
   INLINE void loadScales(int index, float (&x)[N]) const {
+    const i64 item = getPadded(BLOCK);
     EACH x[i] = F32::widen(
-        has(i) ? *locate<F32>(index, (first + (VECTORS ? 0 : i)) / BLOCK) : 0);
+        has(i) ? *locate<F32>(index, (item + (VECTORS ? 0 : i)) / BLOCK) : 0);
   }
 
   template <typename R> INLINE float combineOwn(const float (&x)[N]) const {
@@ -145,24 +156,25 @@ template <Access A> struct Cursor {
     return result;
   }
 
-  // The rest are for chunks, where `first` is a multiple of N.
+  // The rest are for chunks, where `first`, padded, is a multiple of N.
 
   INLINE void storeBits(int index, const int (&x)[N]) const {
     unsigned bits = 0;
     EACH if (has(i)) bits |= (x[i] & 1u) << i;
     EACH if (i % 8 == 0 && has(i))
-        buffer<unsigned char>(job, index)[(first + i) >> 3] = bits >> i;
+        buffer<unsigned char>(job, index)[(getPadded(8) + i) >> 3] = bits >> i;
   }
 
   INLINE float loadScale(int index) const {
-    return F32::widen(has(0) ? *locate<F32>(index, first / BLOCK) : 0);
+    return F32::widen(has(0) ? *locate<F32>(index, getPadded(BLOCK) / BLOCK)
+                             : 0);
   }
 
   INLINE void storeScale(int index, float scale) const {
     // The shuffle also waits for all lanes to have read the old scale.
     scale = __shfl_sync(WARP, scale, 0, BLOCK / N);
-    if (has(0) && first % BLOCK == 0)
-      *locate<F32>(index, first / BLOCK) = F32::narrow(scale);
+    if (const i64 item = getPadded(BLOCK); has(0) && item % BLOCK == 0)
+      *locate<F32>(index, item / BLOCK) = F32::narrow(scale);
   }
 
   // A block is the elements of a few neighbouring lanes, which all get the

@@ -1,8 +1,9 @@
 // How a kernel finds its work in the table.
 //
 // The files of this folder go before every generated kernel, after cuda_table.h
-// and the constants N, BLOCK and BUFFERS. They need no header, and are plain
-// C++ apart from CUDA's built-ins, so that tests can also run them on the host.
+// and the constants N, BLOCK, SLICED and BUFFERS. They need no header, and are
+// plain C++ apart from CUDA's built-ins, so that tests can run them on the
+// host.
 
 using namespace fusestep::table;
 
@@ -39,10 +40,6 @@ INLINE const Job *findThreadsJob(const Launch *launch) {
                                                      : nullptr;
 }
 
-INLINE bool hasElements(const Job *job) {
-  return job->shape.matrices && job->shape.rows && job->shape.columns;
-}
-
 // What a block of a loop or a fold works on.
 struct Task {
   const Job *job;
@@ -63,7 +60,7 @@ template <typename Loop> INLINE Task findTask(const Launch *launch) {
       high = middle;
   }
   const Job *job = jobAt(launch, low);
-  return {job, blockIdx.x - firstBlocks[low], Loop::getWalk(job->shape)};
+  return {job, blockIdx.x - firstBlocks[low], Loop::getWalk(job, job->shape)};
 }
 
 INLINE double loadHyper(const Hyper *hypers, int slot) {

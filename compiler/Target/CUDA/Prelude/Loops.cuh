@@ -1,4 +1,4 @@
-// The two ways through a grid. `Loop` is generated: it has a walk, a body that
+// The ways through a grid. `Loop` is generated: it has a walk, a body that
 // takes a cursor, and its Totals. All of a block's threads make the same trips,
 // so that all reach each shuffle and barrier.
 
@@ -26,11 +26,49 @@ INLINE void walkChunk(const Launch *launch) {
     const i64 first = begin + offset;
     const Spot spot = findSpot(grid, first);
     if constexpr (ANY_LAYOUT)
-      loop.run(Cursor<STRIDED>{task.job, grid, first, spot, left});
+      loop.run(Cursor<STRIDED>{task.job, grid, first, spot, left, 0});
     else if (done + blockThreads * N > length)
-      loop.run(Cursor<PARTIAL>{task.job, grid, first, spot, left});
+      loop.run(Cursor<PARTIAL>{task.job, grid, first, spot, left, 0});
     else
-      loop.run(Cursor<WHOLE>{task.job, grid, first, spot, left});
+      loop.run(Cursor<WHOLE>{task.job, grid, first, spot, left, 0});
+  }
+  loop.finish(task);
+}
+
+// For a thread whose items begin at a multiple of N within a row or a slice.
+template <bool ANY_LAYOUT, typename Loop>
+INLINE void runInRow(Loop &loop, const Task &task, i64 first, Spot spot,
+                     int left) {
+  const Grid &grid = task.walk.grid;
+  const i64 slice = task.walk.slice;
+  if constexpr (ANY_LAYOUT)
+    loop.run(Cursor<STRIDED>{task.job, grid, first, spot, left, slice});
+  else if (grid.columns % N != 0)
+    loop.run(Cursor<PARTIAL>{task.job, grid, first, spot, left, slice});
+  else
+    loop.run(Cursor<WHOLE_OR_NONE>{task.job, grid, first, spot, left, slice});
+}
+
+// A chunk of a sweep in a sliced plan.
+template <typename Loop, bool ANY_LAYOUT>
+INLINE void walkSlices(const Launch *launch) {
+  if (isSkipped(launch))
+    return;
+  const Task task = findTask<Loop>(launch);
+  const Walk &walk = task.walk;
+  const i64 begin = task.block * chunkItems;
+  const int length = Min::combine<i64>(walk.countPadded() - begin, chunkItems);
+  Loop loop;
+  loop.start(task);
+#pragma unroll 1
+  for (int done = 0; done < length; done += blockThreads * N) {
+    const int offset = done + threadIdx.x * N;
+    const i64 number = (begin + offset) / walk.paddedSlice;
+    const i64 within = begin + offset - number * walk.paddedSlice;
+    const i64 first = number * walk.slice + within;
+    runInRow<ANY_LAYOUT>(
+        loop, task, first, findSpot(walk.grid, first),
+        offset < length ? Min::combine<i64>(walk.slice - within, N) : 0);
   }
   loop.finish(task);
 }
@@ -74,13 +112,8 @@ INLINE void walkTile(const Launch *launch) {
   for (int trip = 0; trip < seat.walk.trips; ++trip) {
     const i64 first =
         (spot.matrix * grid.rows + spot.row) * grid.columns + spot.column;
-    const int left = spot.row < grid.rows ? seat.width : 0;
-    if constexpr (ANY_LAYOUT)
-      loop.run(Cursor<STRIDED>{seat.job, grid, first, spot, left});
-    else if (grid.columns % N != 0)
-      loop.run(Cursor<PARTIAL>{seat.job, grid, first, spot, left});
-    else
-      loop.run(Cursor<WHOLE_OR_NONE>{seat.job, grid, first, spot, left});
+    runInRow<ANY_LAYOUT>(loop, seat, first, spot,
+                         spot.row < grid.rows ? seat.width : 0);
     spot.row += 1 << seat.walk.downBits;
   }
   loop.finish(seat);

@@ -7,7 +7,7 @@
 // CHECK-NOT:  counter
 // CHECK:      struct r_sweep1_loop : Totals<TensorTotal<Sum,
 // CHECK:      {{^}}r_scalar2(
-// CHECK:        if (job && hasElements(job)) {
+// CHECK:        if (job && !job->idle) {
 // CHECK-NOT:  counter
 // CHECK:      {{^}}r_group4(
 // CHECK:        if (job) {
