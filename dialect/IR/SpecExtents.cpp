@@ -174,6 +174,7 @@ LogicalResult verifyState(StateOp state, ExtentEvaluator::Scope &scope) {
           "a state's shape may depend only on options and traits");
   for (const auto &[what, value] :
        {std::pair("a state's condition", state.getCondition()),
+        std::pair("the condition of 'precise'", state.getPreciseIf()),
         std::pair("a window's length", state.getWindow())})
     if (value && (!scope[value].fixed || state.getExtent() == Extent::Group) &&
         failed(

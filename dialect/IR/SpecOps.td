@@ -161,7 +161,8 @@ def Optim_StateOp : Optim_DeclarationOp<"state", [AttrSizedOperandSegments]> {
     The result is the value before this step, zero at first. State for a `group`
     or `tensor` is f64, and for a `matrix`, `row` or `column` f32. The user
     chooses how state for each `element` is stored. `nonnegative` lets a format
-    spend no bit on the sign, and `precise` keeps f32 whatever the format.
+    spend no bit on the sign, and `precise` keeps f32 whatever the format;
+    `precise(%c)` does so only where the condition holds.
 
     `window %n` makes it the last `n` truths of each element, for `n` from 1 to
     64, in exactly `n` bits. Only `push`, `flips`, `ones` and `select` take one.
@@ -170,7 +171,7 @@ def Optim_StateOp : Optim_DeclarationOp<"state", [AttrSizedOperandSegments]> {
     matrices, where 0 stands for the weight's own length.
 
     With `if`, the state exists only where the condition holds; otherwise it
-    reads as zero and its update is dropped. The condition, a shape and a length
+    reads as zero and its update is dropped. A condition, a shape and a length
     may depend on options and, unless the state is a group's, on traits.
 
     ```mlir
@@ -183,12 +184,14 @@ def Optim_StateOp : Optim_DeclarationOp<"state", [AttrSizedOperandSegments]> {
   }];
   let arguments = (ins StrAttr:$name, Optim_Extent:$extent,
                        UnitAttr:$nonnegative, UnitAttr:$precise,
+                       Optional<Optim_ValueType>:$precise_if,
                        Optional<Optim_ValueType>:$window,
                        Variadic<Optim_ValueType>:$shape,
                        Optional<Optim_ValueType>:$condition);
   let results = (outs Optim_ValueType:$value);
   let assemblyFormat = [{
-    $name `:` $extent `` custom<StateFlags>($nonnegative, $precise, $window, $shape)
+    $name `:` $extent ``
+    custom<StateFlags>($nonnegative, $precise, $precise_if, $window, $shape)
     (`if` $condition^)? attr-dict
   }];
   let extraClassDeclaration = [{

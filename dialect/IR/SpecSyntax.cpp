@@ -70,6 +70,7 @@ void printCodec(OpAsmPrinter &printer, Operation *op, Region &quantize,
 
 ParseResult
 parseStateFlags(OpAsmParser &parser, UnitAttr &nonnegative, UnitAttr &precise,
+                std::optional<OpAsmParser::UnresolvedOperand> &preciseIf,
                 std::optional<OpAsmParser::UnresolvedOperand> &window,
                 SmallVectorImpl<OpAsmParser::UnresolvedOperand> &shape) {
   while (succeeded(parser.parseOptionalComma())) {
@@ -77,26 +78,32 @@ parseStateFlags(OpAsmParser &parser, UnitAttr &nonnegative, UnitAttr &precise,
     StringRef flag;
     if (parser.parseKeyword(&flag))
       return failure();
-    if (flag == "nonnegative" || flag == "precise")
+    if (flag == "precise" && succeeded(parser.parseOptionalLParen())) {
+      if (parser.parseOperand(preciseIf.emplace()) || parser.parseRParen())
+        return failure();
+    } else if (flag == "nonnegative" || flag == "precise") {
       (flag == "precise" ? precise : nonnegative) =
           parser.getBuilder().getUnitAttr();
-    else if (flag != "window" && flag != "shape")
+    } else if (flag != "window" && flag != "shape") {
       return parser.emitError(loc,
                               "expected 'nonnegative', 'precise', 'window' ")
              << "or 'shape', found '" << flag << "'";
-    else if (flag == "window"
-                 ? parser.parseOperand(window.emplace())
-                 : parser.parseOperandList(shape, AsmParser::Delimiter::Paren))
+    } else if (flag == "window" ? parser.parseOperand(window.emplace())
+                                : parser.parseOperandList(
+                                      shape, AsmParser::Delimiter::Paren)) {
       return failure();
+    }
   }
   return success();
 }
 
 void printStateFlags(OpAsmPrinter &printer, Operation * /*op*/,
-                     UnitAttr nonnegative, UnitAttr precise, Value window,
-                     OperandRange shape) {
+                     UnitAttr nonnegative, UnitAttr precise, Value preciseIf,
+                     Value window, OperandRange shape) {
   printer << (nonnegative ? ", nonnegative" : "")
           << (precise ? ", precise" : "");
+  if (preciseIf)
+    printer << ", precise(" << preciseIf << ')';
   if (window)
     printer << ", window " << window;
   if (!shape.empty())

@@ -18,16 +18,18 @@ mlir::ParseResult parseCodec(mlir::OpAsmParser &parser, mlir::Region &quantize,
 void printCodec(mlir::OpAsmPrinter &printer, mlir::Operation *op,
                 mlir::Region &quantize, mlir::Region &dequantize);
 
-/// Any of `, nonnegative`, `, precise`, `, window %length` and `, shape(%r,
-/// %c)`.
+/// Any of `, nonnegative`, `, precise`, `, precise(%condition)`,
+/// `, window %length` and `, shape(%r, %c)`.
 mlir::ParseResult parseStateFlags(
     mlir::OpAsmParser &parser, mlir::UnitAttr &nonnegative,
     mlir::UnitAttr &precise,
+    std::optional<mlir::OpAsmParser::UnresolvedOperand> &preciseIf,
     std::optional<mlir::OpAsmParser::UnresolvedOperand> &window,
     llvm::SmallVectorImpl<mlir::OpAsmParser::UnresolvedOperand> &shape);
 void printStateFlags(mlir::OpAsmPrinter &printer, mlir::Operation *op,
                      mlir::UnitAttr nonnegative, mlir::UnitAttr precise,
-                     mlir::Value window, mlir::OperandRange shape);
+                     mlir::Value preciseIf, mlir::Value window,
+                     mlir::OperandRange shape);
 
 /// `true`, `false` or a whole number.
 mlir::ParseResult parseSetting(mlir::OpAsmParser &parser,

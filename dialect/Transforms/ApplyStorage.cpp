@@ -153,7 +153,7 @@ private:
   }
 
   LogicalResult readState(StateOp state) {
-    if (state.getCondition())
+    if (state.getCondition() || state.getPreciseIf())
       return state.emitError("run -optim-specialize first");
     auto &[format, buffers] = encodings[state];
     format = chooseFormat(state);

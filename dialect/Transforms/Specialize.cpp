@@ -137,6 +137,9 @@ LogicalResult decideState(RuleOp rule) {
       continue;
     }
     state.getConditionMutable().clear();
+    if (state.getPreciseIf() && constants.lookup(state.getPreciseIf()) != 0)
+      state.setPrecise(true);
+    state.getPreciseIfMutable().clear();
     for (OpOperand &use : state->getOpOperands()) {
       const double length = constants.lookup(use.get());
       if (failed(state.getWindow()

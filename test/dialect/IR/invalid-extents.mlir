@@ -58,6 +58,15 @@ optim.rule @r(%p: param, %g: grad) {
 // -----
 
 optim.rule @r(%p: param, %g: grad) {
+  %h = optim.hyper "h" = 0 in [0, 1]
+  // expected-error @below {{expected the condition of 'precise' to fit the extent 'constant', found 'group'}}
+  %s = optim.state "s" : element, precise(%h)
+  optim.update %s = %g, %p = %g
+}
+
+// -----
+
+optim.rule @r(%p: param, %g: grad) {
   %s = optim.state "s" : row
   // expected-error @below {{expected the value of target 1 to fit the extent 'row', found 'element'}}
   optim.update %s = %s + sum(%g over column), %p = %g

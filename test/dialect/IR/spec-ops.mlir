@@ -24,7 +24,7 @@ optim.rule @bare(%p: param, %g: grad) { optim.update %p = %g }
 // CHECK-NEXT:   %pair, %[[SECOND:.+]] = optim.hyper "pair" = (-1, none) in (-inf, 2]
 // CHECK-NEXT:   %on = optim.option "on" = true
 // CHECK-NEXT:   optim.require %on, "needs on"
-// CHECK-NEXT:   %a = optim.state "a" : element{{$}}
+// CHECK-NEXT:   %a = optim.state "a" : element, precise(%on){{$}}
 // CHECK-NEXT:   %b = optim.state "b" : row, nonnegative, precise if %on
 // CHECK-NEXT:   optim.update %b = %[[SECOND]], %arg0 = %arg0 - %lr * %a, %a = %arg1 / %arg2
 optim.rule @full(%p: param, %g: grad, %t: step) "A \"title\"" {
@@ -32,7 +32,7 @@ optim.rule @full(%p: param, %g: grad, %t: step) "A \"title\"" {
   %x, %y = optim.hyper "pair" = (-1, none) in (-inf, 2]
   %on = optim.option "on" = true
   optim.require %on, "needs on"
-  %a = optim.state "a" : element
+  %a = optim.state "a" : element, precise(%on)
   %b = optim.state "b" : row, precise, nonnegative if %on
   optim.update %b = %y, %p = %p - %rate * %a, %a = %g / %t
 }

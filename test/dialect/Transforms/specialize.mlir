@@ -13,7 +13,8 @@
 
 // SET:      %m = optim.state "m" : element{{$}}
 // SET-NEXT: %[[V:.+]] = optim.let 0
-// SET:      optim.update %m = 1, %w = 3, %arg0 = %m + %[[V]]
+// SET-NEXT: %w = optim.state "w" : element, precise{{$}}
+// SET-NEXT: optim.update %m = 1, %w = 3, %arg0 = %m + %[[V]]
 
 // UNKNOWN: error: the rule has no option "c"
 
@@ -25,6 +26,6 @@ optim.rule @r(%p: param, %g: grad) {
   %only = optim.let @only(%a, %b)
   %m = optim.state "m" : element if %only
   %v = optim.state "v" : element if %b
-  %w = optim.state "w" : element
+  %w = optim.state "w" : element, precise(%a)
   optim.update %m = 1, %v = 2, %w = 3, %p = %m + %v
 }
