@@ -1,6 +1,7 @@
 // You et al., "Large Batch Optimization for Deep Learning: Training BERT in 76 minutes",
-// arXiv 1904.00962, with the options of timm's Lamb. "caution" is from Liang et al.,
-// arXiv 2411.16085, and "max_lr" corrects the decay as in Defazio, arXiv 2506.02285.
+// arXiv 1904.00962, with the options of timm's Lamb.
+optim.import "common/caution.mlir"
+optim.import "common/decay.mlir"
 optim.import "common/moments.mlir"
 optim.import "common/norms.mlir"
 
@@ -25,11 +26,9 @@ optim.rule @lamb(%p: param, %g: grad, %t: step) "Adam, with each tensor's step i
   %c1 = optim.let select(%corrected, @bias(%b1, %t), 1)
   %c2 = optim.let select(%corrected, @bias(%b2, %t), 1)
   %adam = optim.let @adam_ratio(%m1, %v1, %c1, %c2, %eps)
-  %agrees = optim.let %adam * %g > 0
-  %step = optim.let select(%caution, %adam * %agrees / max(mean(%agrees over tensor), 1e-3), %adam)
+  %step = optim.let select(%caution, @cautious(%adam, %g), %adam)
 
-  %shrink = optim.let %wd * select(given(%max_lr), %lr * %lr / %max_lr, %lr)
-  %w = optim.let select(%decoupled, %p - %shrink * %p, %p)
+  %w = optim.let select(%decoupled, %p - @decay(%wd, %lr, %max_lr) * %p, %p)
   %u = optim.let select(%decoupled, %step, %step + %wd * %p)
   %adapts = optim.let (%always or %wd > 0) and @norm(%w) > 0 and @norm(%u) > 0
   %trust = optim.let select(%adapts, @norm(%w) / @norm(%u), 1)

@@ -1,5 +1,6 @@
 // Stochastic gradient descent as torch.optim.SGD defines it, with Nesterov momentum from
 // Sutskever et al., "On the Importance of Initialization and Momentum in Deep Learning", 2013.
+optim.import "common/momentum.mlir"
 
 optim.rule @sgd(%p: param, %grad: grad, %t: step) "Stochastic gradient descent with momentum" {
   %lr = optim.hyper "lr" = 1e-3 in [0, inf)
@@ -17,6 +18,6 @@ optim.rule @sgd(%p: param, %grad: grad, %t: step) "Stochastic gradient descent w
   %b = optim.state "momentum_buffer" : element if %buffered
 
   %g = optim.let select(%maximize, -%grad, %grad) + %wd * %p
-  %b1 = optim.let select(not %buffered or %t == 1 or %mu == 0, %g, %mu * %b + (1 - %tau) * %g)
+  %b1 = optim.let select(%buffered, @momentum(%b, %g, %mu, %tau, %t), %g)
   optim.update %b = %b1, %p = %p - %lr * select(%nesterov, %g + %mu * %b1, %b1)
 }

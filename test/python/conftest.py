@@ -5,8 +5,8 @@ import torch
 
 pytest.register_assert_rewrite("support")
 
-from support import devices, standin, tensors  # noqa: E402
-from support.table import AUTOMAGIC3, RULES  # noqa: E402
+from support import devices, sampling, standin, tensors  # noqa: E402
+from support.table import AUTOMAGIC3, EVERY_RULE  # noqa: E402
 
 # The devices on which a marked test runs, and why it is skipped on the others.
 NEEDS = {
@@ -23,6 +23,9 @@ def pytest_addoption(parser):
         default="cpu",
         help="where the tests' tensors are; standin is the CUDA back end on a stand-in driver",
     )
+    parser.addoption(
+        "--exhaustive", action="store_true", help="run every case of the catalogue's rules"
+    )
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -35,6 +38,7 @@ def pytest_configure(config):
     for name, (_, reason) in NEEDS.items():
         config.addinivalue_line("markers", f"{name}: {reason}")
     config.addinivalue_line("markers", "rules(rows): limits `rule` and `stored_rule` to these")
+    config.addinivalue_line("markers", "each_rule: is sampled for each of the catalogue's rules")
     config.addinivalue_line("markers", "standin: run by --device=standin when no path is given")
 
     # Test modules are imported after this, so they may copy these values.
@@ -75,8 +79,11 @@ def pytest_collection_modifyitems(config, items):
     def is_kept(item):
         return _applies(item) and (not only_marked or _earns_the_standin(item))
 
-    config.hook.pytest_deselected(items=[item for item in items if not is_kept(item)])
-    items[:] = filter(is_kept, items)
+    kept = list(filter(is_kept, items))
+    if not config.getoption("exhaustive"):
+        kept = sampling.sample(kept)
+    config.hook.pytest_deselected(items=list(set(items).difference(kept)))
+    items[:] = kept
     for item in items:
         for name, (allowed, reason) in NEEDS.items():
             if devices.UNDER_TEST not in allowed and item.get_closest_marker(name):
@@ -110,7 +117,7 @@ def _restore_torch_settings():
     torch.set_default_dtype(dtype)
 
 
-@pytest.fixture(params=RULES, ids=str)
+@pytest.fixture(params=EVERY_RULE, ids=str)
 def rule(request):
     return request.param
 

@@ -46,6 +46,7 @@ def assert_resumes(row, params, saved_after):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("fmt", FORMATS)
+@pytest.mark.each_rule
 def test_resuming_changes_no_bit(rule, dtype, fmt):
     row = rule.using(state_format=fmt, min_8bit_size=50)
     assert_resumes(row, weights(dtype=DTYPES[dtype]), saved_after=2)
@@ -97,7 +98,7 @@ def test_the_checkpoint_names_its_rule_and_version_inside_each_group(rule):
 @pytest.mark.rules(LIKE_TORCH)
 def test_hyperparameters_come_from_the_checkpoint(rule):
     source = train(rule.build(weights()), 1)
-    target = rule.build(copied_weights(source), lr=0.5, weight_decay=0.0)
+    target = rule.build(copied_weights(source), **rule.without_decay().settings | {"lr": 0.5})
     target.load_state_dict(through_a_file(source.state_dict()))
     assert group_settings(target) == group_settings(source)
     checked_training(target, rule)

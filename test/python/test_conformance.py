@@ -1,13 +1,22 @@
 """Every row of the table, for every weight type and state format."""
 
 import pytest
-import torch
 
-from support.checks import arithmetic_error, assert_same_bits, checked_training
+from support import references
+from support.checks import (
+    UPDATE_ERROR,
+    arithmetic_error,
+    assert_same_bits,
+    checked_training,
+    reduction_error,
+)
 from support.devices import without_standin
-from support.storage import FORMATS, MIN_8BIT_SIZE, format_of, formats_of, stored
+from support.originals import Original
+from support.storage import FORMATS, MIN_8BIT_SIZE, format_of, formats_of, precise_in, stored
 from support.table import ROWS
 from support.tensors import DTYPES, exact, gradient, train, twins, weights
+
+pytestmark = pytest.mark.each_rule
 
 # One tensor just large enough for 8-bit state, with a short last block, and one just too small.
 SHAPES = [(67, 63), (4001,)]
@@ -41,46 +50,37 @@ def expected_format(row, param, fmt):
     return "f32" if fmt == "dynamic8" and param.numel() < MIN_8BIT_SIZE else fmt
 
 
-def reference_rule(row):
-    return lambda *operands: row.reference(*operands, **row.settings)
+def follow(reference, row, starts, gradients, weight_format, state_formats):
+    """Where `reference` takes weights in these formats, and the bounds on f32 error on the way."""
+    weights, states, errors, pooled = list(starts), [{}] * len(starts), [0.0] * len(starts), {}
+    for t, grads in enumerate(gradients, start=1):
+        members = [(p, exact(g), s, t) for p, g, s in zip(weights, grads, states, strict=True)]
+        results, pooled = references.step_group(reference, members, pooled, **row.settings)
+        for index, (moved, state) in enumerate(results):
+            relative = UPDATE_ERROR if row.is_elementwise else reduction_error(moved.numel())
+            errors[index] += arithmetic_error(weights[index], moved, relative)
+            weights[index] = stored(moved, weight_format)
+            states[index] = {
+                name: stored(x, "f32" if name in precise_in(state) else state_formats[index], name)
+                for name, x in state.items()
+            }
+    return weights, errors
 
 
-def torch_rule(row):
-    """torch's own class in f64, in the form of a reference."""
-
-    def rule(p, g, state, t):
-        param = p.clone()
-        param.grad = g
-        optimizer = row.torch_class([param], **row.settings)
-        if state:
-            optimizer.state[param] = state | {"step": torch.tensor(t - 1.0)}
-        optimizer.step()
-        return param.detach(), {k: v for k, v in optimizer.state[param].items() if k != "step"}
-
-    return rule
-
-
-def follow(rule, start, gradients, weight_format, state_format):
-    """Where `rule` takes a weight in these formats, and the bound on f32 error along the way."""
-    weight, state, error = exact(start), {}, 0.0
-    for t, grad in enumerate(gradients, start=1):
-        moved, state = rule(weight, exact(grad), state, t)
-        error += arithmetic_error(weight, moved)
-        weight = stored(moved, weight_format)
-        state = {name: stored(value, state_format, name) for name, value in state.items()}
-    return weight, error
-
-
-def assert_follows(rule, row, dtype, fmt):
+def assert_follows(reference, row, dtype, fmt):
     params, optimizer = build(row, dtype, fmt)
     starts = [exact(param) for param in params]
     train(optimizer, STEPS)
-    for index, (param, start) in enumerate(zip(params, starts, strict=True)):
-        gradients = [gradient(param.shape, step, index).to(param.dtype) for step in range(STEPS)]
-        want, f32_error = follow(rule, start, gradients, dtype, expected_format(row, param, fmt))
-        in_f32, _ = follow(rule, start, gradients, "f32", "f32")
-        travelled = (want - start).norm()
-        tolerance = (f32_error + TIE_SHARE * (want - in_f32).norm()) / travelled
+    gradients = [
+        [gradient(param.shape, step, index).to(param.dtype) for index, param in enumerate(params)]
+        for step in range(STEPS)
+    ]
+    formats = [expected_format(row, param, fmt) for param in params]
+    wants, f32_errors = follow(reference, row, starts, gradients, dtype, formats)
+    in_f32, _ = follow(reference, row, starts, gradients, "f32", ["f32"] * len(params))
+    for index, (param, want) in enumerate(zip(params, wants, strict=True)):
+        travelled = (want - starts[index]).norm()
+        tolerance = (f32_errors[index] + TIE_SHARE * (want - in_f32[index]).norm()) / travelled
         assert (exact(param) - want).norm() / travelled <= tolerance
 
 
@@ -97,7 +97,7 @@ def test_each_step_is_the_reference_correctly_rounded(row, dtype, fmt):
 
 @pytest.mark.gpu
 @pytest.mark.standin
-@pytest.mark.parametrize(("row", "dtype", "fmt"), cells(ROWS))
+@pytest.mark.parametrize(("row", "dtype", "fmt"), cells(row for row in ROWS if row.is_elementwise))
 def test_whole_run_has_the_bits_of_the_cpu_target(row, dtype, fmt):
     _, on_gpu = build(row, dtype, fmt)
     train(on_gpu, STEPS)
@@ -109,9 +109,11 @@ def test_whole_run_has_the_bits_of_the_cpu_target(row, dtype, fmt):
 
 @pytest.mark.parametrize(("row", "dtype", "fmt"), cells(ROWS))
 def test_whole_run_follows_the_reference(row, dtype, fmt):
-    assert_follows(reference_rule(row), row, dtype, fmt)
+    assert_follows(row.reference, row, dtype, fmt)
 
 
-@pytest.mark.parametrize(("row", "dtype", "fmt"), cells(row for row in ROWS if row.torch_class))
+@pytest.mark.parametrize(
+    ("row", "dtype", "fmt"), cells(row for row in ROWS if row.torch_class and not row.is_sampled)
+)
 def test_whole_run_follows_torch(row, dtype, fmt):
-    assert_follows(torch_rule(row), row, dtype, fmt)
+    assert_follows(Original("torch.optim", row.class_name), row, dtype, fmt)

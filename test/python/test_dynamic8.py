@@ -9,7 +9,7 @@ import fusestep.optim
 from support import dynamic8
 from support.checks import assert_identical, snapshot
 from support.dynamic8 import BLOCK, SIGNED_ZERO
-from support.storage import decode_state, formats_of, is_signed
+from support.storage import decode_state, formats_of, is_signed, precise_in
 from support.table import WITH_MOMENTS
 from support.tensors import DEVICE, exact, gradient, noise, parameter, train, weights
 
@@ -199,7 +199,12 @@ def test_state_takes_a_byte_an_element_and_four_a_block(rule, shape):
     [param] = weights([shape])
     state = train(rule.build([param], state_format="dynamic8"), 1).state[param]
     names, blocks = list(formats_of(state)), dynamic8.block_count(param.numel())
-    assert state.keys() == {"step", *names, *(f"{name}_absmax" for name in names)}
+    assert state.keys() == {
+        "step",
+        *precise_in(state),
+        *names,
+        *(f"{name}_absmax" for name in names),
+    }
     for name in names:
         codes, scales = state[name], state[f"{name}_absmax"]
         assert (codes.dtype, codes.shape) == (torch.uint8, param.shape)

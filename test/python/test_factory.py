@@ -113,6 +113,9 @@ def test_the_factory_trains_with_every_name(model, name):
     before = copy.deepcopy(model)
     optimizer = create(model, name, 2, 0.0 if name == "rprop" else 0.2, no_decay_params=["bias"])
     optimizer.train()
+    # Prodigy's rate multiplies a distance that begins at 1e-6.
+    for group in optimizer.param_groups if name == "prodigy" else ():
+        group["lr"] = 1.0
     for _ in range(3):
         optimizer.zero_grad()
         sum(weight.sin().sum() for weight in parameters_of(optimizer)).backward()

@@ -15,6 +15,8 @@ pytestmark = pytest.mark.host_only
 MATRICES = [(9, 31), (6, 5)]
 ELEMENTWISE = {"adam", "adamw", "ademamix", "lomo", "sgd", "adagrad", "adadelta", "adamax", "asgd"}
 ELEMENTWISE |= {"nadam", "radam", "rmsprop", "rprop", "lion", "adopt", "adan"}
+# Without decay, which is its default, it takes no norms.
+ELEMENTWISE.add("lars")
 
 
 def joined(tensors):
@@ -40,6 +42,8 @@ def test_a_rule_steps_as_on_whole_tensors_or_refuses(name):
         build_optimizer(name, weights(MATRICES), 0.01, in_backward=False, max_grad_norm=None)
         for _ in range(2)
     )
+    if hasattr(optimizer, "train"):
+        optimizer.train()
     if optimizer.param_groups[0]["fusestep_rule"] not in ELEMENTWISE:
         assert_refuses(optimizer)
         return

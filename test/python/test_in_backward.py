@@ -11,7 +11,7 @@ import torch
 from torch.utils.checkpoint import checkpoint
 
 from support.checks import assert_identical, refused, snapshot
-from support.table import ADAMW, AUTOMAGIC4
+from support.table import ADAMW, AUTOMAGIC4, GROUPWISE
 from support.tensors import gradient, parameters_of, weights
 
 
@@ -49,6 +49,7 @@ def assert_steps_in_backward(optimizer):
     assert not any(map(torch.equal, params, before))
 
 
+@pytest.mark.rules(GROUPWISE)
 def test_same_bits_as_after_backward(rule):
     early, late = (run(optimizer, 5) for optimizer in pair(rule))
     assert_agree(early, late)
@@ -204,6 +205,7 @@ def test_a_shared_layer_under_reentrant_checkpointing_is_refused():
         shared_layer_loss(*parameters_of(optimizer), reentrant=True).backward()
 
 
+@pytest.mark.rules(GROUPWISE)
 def test_clipping_is_refused(rule):
     with pytest.raises(ValueError, match=r"max_grad_norm.*in_backward"):
         rule.build(weights(), in_backward=True, max_grad_norm=1.0)

@@ -7,7 +7,7 @@ import torch
 
 import fusestep.optim
 from support.checks import assert_identical, checked_training, refused, snapshot
-from support.table import ADAM, ADAMW, ADEMAMIX, CLASSES, PLAIN_SGD, RULES, SGD
+from support.table import ADAM, ADAMW, ADEMAMIX, CLASSES, EVERY_RULE, PLAIN_SGD, SGD
 from support.tensors import parameter, train, weights
 
 ADAM_BY_HAND = {"betas": (0.5, 0.75), "eps": 1.0}
@@ -37,12 +37,13 @@ BY_HAND = [
 BAD_VALUES = [
     *(
         (row, name, bad)
-        for row in RULES
+        for row in EVERY_RULE
         for name in ("lr", "weight_decay")
+        if name in row.settings
         for bad in (-1, math.nan)
     ),
-    *((row, "eps", -1e-8) for row in RULES if "eps" in row.settings),
-    *((row, "state_format", "int3") for row in RULES),
+    *((row, "eps", -1e-8) for row in EVERY_RULE if "eps" in row.settings),
+    *((row, "state_format", "int3") for row in EVERY_RULE),
     (ADAM, "lr", torch.ones(2)),
     (ADAM, "rounding", "up"),
     (ADAM, "seed", "random"),
@@ -103,8 +104,9 @@ def test_a_bad_value_is_refused_by_name(row, name, value):
 
 def test_a_bad_value_set_between_steps_is_refused_before_any_group_moves(rule):
     optimizer = train(rule.build([{"params": [param]} for param in weights()]), 1)
-    optimizer.param_groups[-1]["weight_decay"] = -1.0
-    with refused(optimizer, ValueError, "weight_decay"):
+    name = "weight_decay" if "weight_decay" in rule.settings else "lr"
+    optimizer.param_groups[-1][name] = -1.0
+    with refused(optimizer, ValueError, name):
         optimizer.step()
 
 

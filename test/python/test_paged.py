@@ -13,7 +13,7 @@ import torch
 import fusestep.optim
 from support import devices, standin
 from support.checks import assert_same_bits, checked_training, refused
-from support.storage import formats_of
+from support.storage import formats_of, precise_in
 from support.table import ADAMW, AUTOMAGIC4, CLASSES
 from support.tensors import parameters_of, set_gradients, train, twins, weights
 
@@ -61,7 +61,7 @@ def is_paged(address, folder):
 
 def moments(optimizer, param):
     state = optimizer.state[param]
-    return [state[name] for name in formats_of(state)]
+    return [state[name] for name in (*formats_of(state), *precise_in(state)) if state[name].dim()]
 
 
 def paging(optimizer, folder):

@@ -5,7 +5,7 @@ import torch
 from torch.optim import lr_scheduler
 
 from support.checks import arithmetic_error, checked_training
-from support.table import ADAM, ADAMW, LIKE_TORCH, PLAIN_SGD
+from support.table import ADAM, ADAMW, GROUPWISE, LIKE_TORCH, PLAIN_SGD
 from support.tensors import DEVICE, exact, train, weights
 
 SCHEDULERS = {
@@ -13,7 +13,10 @@ SCHEDULERS = {
     "cosine": lambda optimizer: lr_scheduler.CosineAnnealingLR(optimizer, 4),
     "warm-up from zero": lambda optimizer: lr_scheduler.LambdaLR(optimizer, lambda step: step / 5),
     "OneCycleLR": lambda optimizer: lr_scheduler.OneCycleLR(
-        optimizer, 0.05, total_steps=10, cycle_momentum="beta2_decay" not in optimizer.defaults
+        optimizer,
+        0.05,
+        total_steps=10,
+        cycle_momentum=bool({"betas", "momentum"} & {*optimizer.defaults}),
     ),
 }
 
@@ -27,6 +30,7 @@ def scaled_settings(row, factor):
     }
 
 
+@pytest.mark.rules(GROUPWISE)
 def test_each_group_has_its_own_hyperparameters(stored_rule):
     first, *rest = weights()
     own = scaled_settings(stored_rule, 0.5)
@@ -85,7 +89,8 @@ def test_schedulers_drive_the_step(rule, make_scheduler):
     rates = set()
     for step in range(6):
         # OneCycleLR rewrites the momentum or the first beta as well as the rate.
-        current = {name: optimizer.param_groups[0][name] for name in rule.settings}
+        [group] = optimizer.param_groups
+        current = {name: group[name] for name in (*rule.settings, "momentum") if name in group}
         checked_training(optimizer, rule.setting(**current), steps=1, start=step)
         rates.add(current["lr"])
         scheduler.step()

@@ -4,10 +4,10 @@ import pytest
 import torch
 
 from support.checks import assert_identical, assert_same_bits, checked_training, snapshot
-from support.table import ADAFACTOR, AUTOMAGIC4, LAMB
+from support.table import ADAFACTOR, AUTOMAGIC4, CAME, LAMB
 from support.tensors import parameters_of, set_gradients, train, twins, weights
 
-pytestmark = pytest.mark.rules([LAMB, ADAFACTOR, AUTOMAGIC4])
+pytestmark = pytest.mark.rules([LAMB, ADAFACTOR, AUTOMAGIC4, CAME])
 
 SMALL = {
     "convolutions": [

@@ -44,7 +44,8 @@ def positional(parameters):
     return [p.name for p in parameters.values() if p.kind is p.POSITIONAL_OR_KEYWORD]
 
 
-@pytest.fixture(params=CLASSES, ids=lambda row: row.class_name)
+# The catalogue's classes have a file to themselves.
+@pytest.fixture(params=[row for row in CLASSES if not row.is_sampled], ids=lambda r: r.class_name)
 def row(request):
     return request.param
 

@@ -3,7 +3,7 @@
 import pytest
 
 from support.checks import checked_training
-from support.table import AUTOMAGIC4, ELEMENTWISE
+from support.table import AUTOMAGIC4, EVERY_ELEMENTWISE
 from support.tensors import DTYPES, weights
 
 pytestmark = pytest.mark.standin
@@ -29,12 +29,12 @@ def test_every_element_is_updated(stored_rule, shapes, dtype):
     checked_training(stored_rule.build(weights(shapes, DTYPES[dtype])), stored_rule)
 
 
-@pytest.mark.rules(ELEMENTWISE)
+@pytest.mark.rules(EVERY_ELEMENTWISE)
 def test_tensors_large_enough_to_be_shared_among_threads(stored_rule):
     checked_training(stored_rule.build(weights([(2**17 + 1,), (5,), (2**16 - 1,)])), stored_rule)
 
 
-@pytest.mark.rules([*ELEMENTWISE, AUTOMAGIC4])
+@pytest.mark.rules([*EVERY_ELEMENTWISE, AUTOMAGIC4])
 def test_a_long_list_of_small_tensors(stored_rule):
     params = weights([(size % 11,) for size in range(150)])
     checked_training(stored_rule.build(params), stored_rule, steps=1)

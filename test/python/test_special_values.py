@@ -8,8 +8,10 @@ import torch
 from support.checks import assert_identical, checked_step, snapshot
 from support.dynamic8 import BLOCK
 from support.storage import decode_state, formats_of
-from support.table import ELEMENTWISE, REDUCING
+from support.table import CAME, EVERY_ELEMENTWISE, REDUCING
 from support.tensors import DTYPES, gradient, weights
+
+pytestmark = pytest.mark.each_rule
 
 DEAD = {"all": slice(None), "one block": slice(BLOCK, 2 * BLOCK), "one element": 300}
 DEAD_IN_MATRICES = {"all": ..., "matrix": 1, "row": (1, 2), "column": (1, ..., 17)}
@@ -23,7 +25,7 @@ def with_small_eps(row):
 @pytest.mark.parametrize("dead", DEAD.values(), ids=DEAD)
 def test_zero_gradients_leave_their_weights_in_place(stored_rule, dead, dtype):
     # 1e-8 is zero in f16, so f16 arithmetic would divide zero by zero.
-    row = with_small_eps(stored_rule).setting(weight_decay=0)
+    row = with_small_eps(stored_rule).without_decay()
     [param] = weights([(3 * BLOCK,)], DTYPES[dtype])
     start = param.detach().clone()
     optimizer = row.build([param])
@@ -32,14 +34,16 @@ def test_zero_gradients_leave_their_weights_in_place(stored_rule, dead, dtype):
         param.grad[dead] = 0
         checked_step(optimizer, row)
     assert_identical(param.detach()[dead], start[dead])
-    for moment in decode_state(optimizer.state[param]).values():
-        assert (moment[dead] == 0).all()
+    # These keep a floor under their second moments.
+    if row.class_name not in ("Adagrad", "Adamax", "CAME"):
+        for moment in decode_state(optimizer.state[param]).values():
+            assert (moment[dead] == 0).all()
 
 
-@pytest.mark.rules(REDUCING)
+@pytest.mark.rules([*REDUCING, CAME])
 @pytest.mark.parametrize("dead", DEAD_IN_MATRICES.values(), ids=DEAD_IN_MATRICES)
 def test_zero_gradients_in_a_matrix_leave_their_weights_in_place(rule, dead):
-    row = rule.setting(weight_decay=0)
+    row = rule.without_decay()
     [param] = weights([(2, 5, 19)])
     start = param.detach().clone()
     optimizer = row.build([param])
@@ -52,9 +56,9 @@ def test_zero_gradients_in_a_matrix_leave_their_weights_in_place(rule, dead):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("bad", [math.nan, math.inf, -math.inf])
-@pytest.mark.rules(ELEMENTWISE)
+@pytest.mark.rules(EVERY_ELEMENTWISE)
 def test_a_non_finite_gradient_harms_only_its_own_weight(stored_rule, bad, dtype):
-    row, victim = stored_rule.setting(weight_decay=0), 300
+    row, victim = stored_rule.without_decay(), 300
     results = []
     for value in (bad, 0.0):
         [param] = weights([(3 * BLOCK,)], DTYPES[dtype])
@@ -65,16 +69,21 @@ def test_a_non_finite_gradient_harms_only_its_own_weight(stored_rule, bad, dtype
         results += snapshot(optimizer)
     got, want = results
 
-    assert not got["weight"][victim].isfinite()
-    for name, fmt in formats_of(got).items():
-        if fmt != "dynamic8":
-            got[name][victim] = want[name][victim]
+    # These move by a sign, or not at all in their first step.
+    assert got["weight"][victim].isfinite() == (row.class_name in ("Lion", "Rprop", "ADOPT"))
+    state = optimizer.state[param]
+    for name, fmt in formats_of(state).items():
+        if fmt == "dynamic8":
+            assert decode_state({k: got[k] for k in (name, f"{name}_absmax")})[name][victim] == 0
+    for name, tensor in got.items():
+        if tensor.shape == param.shape:
+            tensor[victim] = want[name][victim]
     assert_identical(got, want)
 
 
 def test_f16_weights_with_small_gradients_train_as_with_f32_state(rule):
     # The square of such a gradient, times 1 - beta2, is below the least f16.
-    row = with_small_eps(rule).setting(weight_decay=0)
+    row = with_small_eps(rule).without_decay()
     results = []
     for storage in ({}, {"state_format": "f32"}):
         [param] = weights([(300,)], torch.float16)

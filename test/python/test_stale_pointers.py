@@ -14,6 +14,7 @@ from support.checks import (
     snapshot,
     states,
 )
+from support.table import GROUPWISE
 from support.tensors import gradient, parameters_of, set_gradients, train, weights
 
 
@@ -134,6 +135,7 @@ def test_parameter_replaced_in_its_group(stored_rule, optimizer):
     assert_identical(old.detach(), want)
 
 
+@pytest.mark.rules(GROUPWISE)
 def test_add_param_group(stored_rule, optimizer):
     optimizer.add_param_group({"params": weights([(300,)], torch.bfloat16), "lr": 0.03})
     checked_training(optimizer, stored_rule, stored_rule.setting(lr=0.03))

@@ -5,7 +5,7 @@ import copy
 import pytest
 
 from support.checks import checked_training, refused, states
-from support.storage import formats_of
+from support.storage import formats_of, precise_in
 from support.table import ADAFACTOR, ADAM, ADEMAMIX, AUTOMAGIC4, WITH_MOMENTS
 from support.tensors import train, weights
 
@@ -81,7 +81,7 @@ def test_a_missing_tensor(stored_rule):
 def test_a_tensor_in_no_known_format(rule):
     checkpoint = checkpoint_of(rule)
     state = checkpoint["state"][2]
-    name = min(name for name in formats_of(state) if not name.startswith("fusestep_"))
+    name = min(n for n in [*formats_of(state), *precise_in(state)] if not n.startswith("fusestep_"))
     state[name] = state[name].int()
     assert_refused(rule, checkpoint, CULPRIT, name)
 

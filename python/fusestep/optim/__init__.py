@@ -22,6 +22,7 @@ flatten_from
     A tensor with at least this many axes is one matrix: its first axis by the rest. 0 is never.
 """
 
+from fusestep.optim._adopt import ADOPT
 from fusestep.optim._automagic import Automagic3, Automagic4
 from fusestep.optim._bitsandbytes import (
     Adam8bit,
@@ -32,6 +33,7 @@ from fusestep.optim._bitsandbytes import (
     AdEMAMix8bit,
     AdEMAMix32bit,
 )
+from fusestep.optim._came import CAME
 from fusestep.optim._deepspeed import CPUAdam
 from fusestep.optim._factory import OptimizerFactory
 from fusestep.optim._galore import GaLoreAdamW
@@ -50,33 +52,62 @@ from fusestep.optim._paged import (
     PagedAdEMAMix8bit,
     PagedAdEMAMix32bit,
 )
-from fusestep.optim._timm import Lamb
-from fusestep.optim._torch import SGD, Adafactor, Adam, AdamW
+from fusestep.optim._prodigy import Prodigy
+from fusestep.optim._schedule_free import AdamWScheduleFree
+from fusestep.optim._timm import Adan, CautiousAdamW, Lamb, Lars, Lion
+from fusestep.optim._torch import (
+    ASGD,
+    SGD,
+    Adadelta,
+    Adafactor,
+    Adagrad,
+    Adam,
+    Adamax,
+    AdamW,
+    NAdam,
+    RAdam,
+    RMSprop,
+    Rprop,
+)
 
 LAMB = Lamb
+LARS = Lars
 
 __all__ = [
+    "ADOPT",
+    "ASGD",
+    "CAME",
     "LAMB",
+    "LARS",
     "SGD",
     "AdEMAMix",
     "AdEMAMix8bit",
     "AdEMAMix32bit",
+    "Adadelta",
     "Adafactor",
+    "Adagrad",
     "Adam",
     "Adam8bit",
     "Adam32bit",
     "AdamW",
     "AdamW8bit",
     "AdamW32bit",
+    "AdamWScheduleFree",
+    "Adamax",
+    "Adan",
     "Automagic3",
     "Automagic4",
     "CPUAdam",
+    "CautiousAdamW",
     "GaLoreAdamW",
     "Lamb",
+    "Lars",
+    "Lion",
     "LoMo",
     "MultiOptimizer",
     "Muon",
     "MuonWithAdamW",
+    "NAdam",
     "OptimizerFactory",
     "PagedAdEMAMix",
     "PagedAdEMAMix8bit",
@@ -87,6 +118,10 @@ __all__ = [
     "PagedAdamW",
     "PagedAdamW8bit",
     "PagedAdamW32bit",
+    "Prodigy",
+    "RAdam",
+    "RMSprop",
+    "Rprop",
     "available_optimizers",
     "build_optimizer",
 ]

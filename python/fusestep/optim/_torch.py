@@ -6,15 +6,11 @@ every value gives the same result.
 
 from typing import Any
 
-import torch
-
-from fusestep.optim import _tensors
+from fusestep.optim._arguments import Number, arguments
 from fusestep.optim._base import FusedOptimizer, Params
 from fusestep.optim._bitsandbytes import with_bits
-from fusestep.optim._engine import Engine, Entry
+from fusestep.optim._momentum import WithMomentum, with_buffer
 from fusestep.optim._settings import Group
-
-Number = float | torch.Tensor
 
 
 class _LikeTorch(FusedOptimizer):
@@ -123,19 +119,10 @@ class Adafactor(_LikeTorch):
         maximize: bool = False,
         **common: Any,
     ) -> None:
-        settings = dict(
-            lr=lr,
-            beta2_decay=beta2_decay,
-            eps=eps,
-            d=d,
-            weight_decay=weight_decay,
-            foreach=foreach,
-            maximize=maximize,
-        )
-        super().__init__(params, settings, common)
+        super().__init__(*arguments(locals()))
 
 
-class SGD(_LikeTorch):
+class SGD(_LikeTorch, WithMomentum):
     """`torch.optim.SGD`. A group without momentum keeps no buffer."""
 
     _spec = "sgd"
@@ -155,37 +142,196 @@ class SGD(_LikeTorch):
         fused: bool | None = None,
         **common: Any,
     ) -> None:
-        settings = dict(
-            lr=lr,
-            momentum=momentum,
-            dampening=dampening,
-            weight_decay=weight_decay,
-            nesterov=nesterov,
-            maximize=maximize,
-            foreach=foreach,
-            differentiable=differentiable,
-            fused=fused,
-        )
-        super().__init__(params, settings, common)
+        super().__init__(*arguments(locals()))
+
+
+class Adagrad(_LikeTorch):
+    """`torch.optim.Adagrad`, for dense gradients."""
+
+    _spec = "adagrad"
+
+    def __init__(
+        self,
+        params: Params,
+        lr: Number = 1e-2,
+        lr_decay: float = 0,
+        weight_decay: float = 0,
+        initial_accumulator_value: float = 0,
+        eps: float = 1e-10,
+        foreach: bool | None = None,
+        *,
+        maximize: bool = False,
+        differentiable: bool = False,
+        fused: bool | None = None,
+        **common: Any,
+    ) -> None:
+        super().__init__(*arguments(locals()))
+
+    def share_memory(self) -> None:
+        """Make every weight's sum now, in memory that other processes can share."""
+        engine = self._current_engine()
+        for index in engine.distinct:
+            engine.bind_weight(index)
+            for name, tensor in self._provide(engine, index).items():
+                if name.startswith("sum"):
+                    tensor.share_memory_()
+
+
+class Adadelta(_LikeTorch):
+    """`torch.optim.Adadelta`."""
+
+    _spec = "adadelta"
+
+    def __init__(
+        self,
+        params: Params,
+        lr: Number = 1.0,
+        rho: float = 0.9,
+        eps: float = 1e-6,
+        weight_decay: float = 0,
+        foreach: bool | None = None,
+        *,
+        capturable: bool = False,
+        maximize: bool = False,
+        differentiable: bool = False,
+        **common: Any,
+    ) -> None:
+        super().__init__(*arguments(locals()))
+
+
+class Adamax(_LikeTorch):
+    """`torch.optim.Adamax`."""
+
+    _spec = "adamax"
+
+    def __init__(
+        self,
+        params: Params,
+        lr: Number = 2e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        foreach: bool | None = None,
+        *,
+        maximize: bool = False,
+        differentiable: bool = False,
+        capturable: bool = False,
+        **common: Any,
+    ) -> None:
+        super().__init__(*arguments(locals()))
+
+
+class ASGD(_LikeTorch):
+    """`torch.optim.ASGD`. The average, `ax`, is always f32."""
+
+    _spec = "asgd"
+
+    def __init__(
+        self,
+        params: Params,
+        lr: Number = 1e-2,
+        lambd: float = 1e-4,
+        alpha: float = 0.75,
+        t0: float = 1e6,
+        weight_decay: float = 0,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        differentiable: bool = False,
+        capturable: bool = False,
+        **common: Any,
+    ) -> None:
+        super().__init__(*arguments(locals()))
+
+
+class NAdam(_LikeTorch):
+    """`torch.optim.NAdam`."""
+
+    _spec = "nadam"
+
+    def __init__(
+        self,
+        params: Params,
+        lr: Number = 2e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        momentum_decay: float = 4e-3,
+        decoupled_weight_decay: bool = False,
+        *,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
+        **common: Any,
+    ) -> None:
+        super().__init__(*arguments(locals()))
+
+
+class RAdam(_LikeTorch):
+    """`torch.optim.RAdam`."""
+
+    _spec = "radam"
+
+    def __init__(
+        self,
+        params: Params,
+        lr: Number = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        decoupled_weight_decay: bool = False,
+        *,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
+        **common: Any,
+    ) -> None:
+        super().__init__(*arguments(locals()))
+
+
+class RMSprop(_LikeTorch):
+    """`torch.optim.RMSprop`. If it is `centered`, both averages are always f32."""
+
+    _spec = "rmsprop"
+
+    def __init__(
+        self,
+        params: Params,
+        lr: Number = 1e-2,
+        alpha: float = 0.99,
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        momentum: float = 0,
+        centered: bool = False,
+        capturable: bool = False,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        differentiable: bool = False,
+        **common: Any,
+    ) -> None:
+        super().__init__(*arguments(locals()))
 
     def _translate(self, group: Group) -> Group:
-        return group | {"buffered": bool(group.get("momentum", 0) != 0)}
+        return with_buffer(group)
 
-    def _provide(self, engine: Engine, index: int) -> Entry:
-        slot = engine.slots[index]
-        fresh = "momentum_buffer" not in self.state.get(slot.tensor, {})
-        entry = super()._provide(engine, index)
-        # Torch leaves a new buffer's first gradient undamped, however late momentum begins. The
-        # spec does that at step 1, so where it matters the count starts again.
-        if fresh and "momentum_buffer" in entry and self.param_groups[slot.group].get("dampening"):
-            entry["step"] = _tensors.new_state(slot.tensor, engine.layout(index)["step"])
-        return entry
 
-    def _upgrade(self, checkpoint: dict[str, Any]) -> dict[str, Any]:
-        # Torch's SGD counts no steps, and may hold None for a buffer.
-        state: dict[Any, Entry] = {
-            key: {} if entry.get("momentum_buffer", 0) is None else {"step": 1} | entry
-            for key, entry in checkpoint["state"].items()
-            if entry
-        }
-        return checkpoint | {"state": state}
+class Rprop(_LikeTorch):
+    """`torch.optim.Rprop`. The step sizes are always f32."""
+
+    _spec = "rprop"
+
+    def __init__(
+        self,
+        params: Params,
+        lr: Number = 1e-2,
+        etas: tuple[float, float] = (0.5, 1.2),
+        step_sizes: tuple[float, float] = (1e-6, 50),
+        *,
+        capturable: bool = False,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        differentiable: bool = False,
+        **common: Any,
+    ) -> None:
+        super().__init__(*arguments(locals()))

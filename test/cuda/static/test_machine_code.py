@@ -23,7 +23,20 @@ def plan_of(rule):
     return json.loads(run("compile", rule).stdout)
 
 
-RULES = [line.split()[0] for line in run("list").stdout.splitlines()]
+# These meet every format and architecture.
+RULES = [
+    "adam",
+    "adamw",
+    "ademamix",
+    "lomo",
+    "sgd",
+    "adafactor",
+    "automagic3",
+    "automagic4",
+    "lamb",
+]
+RULES += ["galore", "muon", "muon_with_adamw"]
+OTHERS = sorted({line.split()[0] for line in run("list").stdout.splitlines()} - {*RULES})
 ELEMENTWISE = [rule for rule in RULES if len(plan_of(rule)["phases"]) == 2]
 REDUCING = [rule for rule in RULES if rule not in ELEMENTWISE]
 every_elementwise_variant = pytest.mark.parametrize(
@@ -72,6 +85,11 @@ def test_no_kernel_spills_or_has_local_memory(rule, fmt, dtype, arch):
 )
 def test_nor_does_any_with_reductions(rule, fmt, dtype, arch):
     assert_no_local_memory(rule, fmt, dtype, arch)
+
+
+@pytest.mark.parametrize("rule", OTHERS)
+def test_nor_does_any_other_rule_with_8_bit_state(rule):
+    assert_no_local_memory(rule, "dynamic8", "bf16", "sm_90")
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections import ChainMap
 from contextlib import contextmanager
 
 import pytest
@@ -15,6 +16,7 @@ from support.storage import (
     formats_of,
     neighbours,
     pooled_state,
+    precise_in,
     stored,
 )
 from support.tensors import exact, parameters_of, set_gradients
@@ -62,11 +64,11 @@ def assert_stores(got, want, fmt, name, allowed, stochastic=False):
 def _decode(optimizer, param):
     state = optimizer.state.get(param, {})
     window = {"signs": decode_window(state, param.shape)} if state.get("pushes") else {}
-    return decode_state(state) | window
+    return decode_state(state) | window | {name: exact(state[name]) for name in precise_in(state)}
 
 
 def _check_member(optimizer, param, row, before, after, relative):
-    (weight, _, moments, count), (new_weight, new_moments) = before, after
+    (weight, grad, moments, count), (new_weight, new_moments) = before, after
     allowed = arithmetic_error(weight, new_weight, relative)
     assert_stores(exact(param), new_weight, format_of(param), "weight", allowed, row.is_automagic)
     state = optimizer.state[param]
@@ -74,11 +76,14 @@ def _check_member(optimizer, param, row, before, after, relative):
     got = _decode(optimizer, param)
     assert got.keys() == new_moments.keys()
     assert_identical(got.get("signs"), new_moments.get("signs"))
-    for name, fmt in formats_of(state).items():
+    for name, fmt in (formats_of(state) | dict.fromkeys(precise_in(state), "f32")).items():
         want = new_moments[name]
         assert got[name].shape == want.shape
         # The old value counts too, because the new gradient may cancel it.
         size = (want.abs() + abs(moments.get(name, 0.0))).norm()
+        if name == "exp_avg_diff":
+            # And this gradient may cancel the last.
+            size += grad.norm()
         assert_stores(got[name], want, fmt, name, relative * size)
 
 
@@ -92,8 +97,9 @@ def _predict(optimizer, group, row, clipped):
 
     params = _stepping(group)
     counts = {p: int(optimizer.state.get(p, {}).get("step", 0)) + 1 for p in params}
-    if not row.is_elementwise:
+    if row.is_sampled or not row.is_elementwise:
         params = [param for param in params if param.numel()]
+    if not row.is_elementwise:
         relative += reduction_error(max((param.numel() for param in params), default=0))
     members = [(exact(p), factor * exact(p.grad), _decode(optimizer, p), counts[p]) for p in params]
     pooled = pooled_state(group)
@@ -105,6 +111,9 @@ def _predict(optimizer, group, row, clipped):
             _check_member(optimizer, param, row, before, after, relative)
         if row.is_automagic and (members or pooled):
             assert_pools(group, new_pooled, relative)
+        elif row.is_sampled and members:
+            error = row.reference.pooled_error(members, pooled, new_pooled, relative)
+            assert pooled_state(group) == pytest.approx(new_pooled, rel=error, abs=0)
 
     return check
 
@@ -130,6 +139,8 @@ def checked_step(optimizer, *rows, **step_keywords):
     Takes one row for all groups, or one for each. Gradients that a rule releases are put back.
     """
     groups = optimizer.param_groups
+    if rows[0].spans_groups:
+        groups = [ChainMap({"params": parameters_of(optimizer)}, groups[0])]
     pairs = list(zip(groups, rows * len(groups) if len(rows) == 1 else rows, strict=True))
     held = [(param, param.grad, row) for group, row in pairs for param in _stepping(group)]
     assert held, "no parameter has a gradient"

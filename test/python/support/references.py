@@ -222,6 +222,8 @@ def step_group(reference, members, pooled, **settings):
 
     Returns (weight, state) for each member, and the group's new state.
     """
+    if hasattr(reference, "step_group"):
+        return reference.step_group(members, pooled, **settings)
     if reference in POOLING:
         return reference(members, pooled, **settings)
     return [reference(*member, **settings) for member in members], pooled

@@ -5,6 +5,7 @@ from math import inf
 import torch
 
 from support import dynamic8
+from support.originals import Prodigy, ScheduleFree
 from support.tensors import DTYPES, exact
 
 FORMATS = [*DTYPES, "dynamic8"]
@@ -12,6 +13,15 @@ MIN_8BIT_SIZE = 4096
 
 _FORMAT_OF_DTYPE = {dtype: name for name, dtype in DTYPES.items()} | {torch.uint8: "dynamic8"}
 _UNSIGNED_STATES = {"exp_avg_sq", "max_exp_avg_sq", "variance"}
+_UNSIGNED_STATES |= {"sum", "square_avg", "acc_delta", "exp_inf"}
+_PRECISE = {"ax", "eta", "mu", "mu_product", "grad_avg", "step_size", "z", "p0"}
+_PRECISE |= {"exp_avg_res_row", "exp_avg_res_col"}
+# These are precise beside a state that shows which rule or option they belong to.
+_PRECISE_WITH = {
+    "grad_avg": {"square_avg"},
+    "exp_avg_res_row": {"exp_avg_sq_row", "exp_avg_sq_col"},
+}
+_POOLED = ("rate", "reference", *ScheduleFree.pooled, *Prodigy.pooled)
 _NOT_MOMENTS = ("step", "signs_", "pushes", "window_length", "master_")
 
 
@@ -23,12 +33,18 @@ def format_of(tensor):
     return _FORMAT_OF_DTYPE[tensor.dtype]
 
 
+def precise_in(state):
+    """The names, in one entry of `optimizer.state`, of what no format may narrow."""
+    return state.keys() & _PRECISE.union(*(_PRECISE_WITH.get(name, ()) for name in state))
+
+
 def formats_of(state):
     """The format of each moment in one entry of `optimizer.state`."""
+    precise = precise_in(state)
     return {
         name: format_of(tensor)
         for name, tensor in state.items()
-        if not name.startswith(_NOT_MOMENTS) and not name.endswith("_absmax")
+        if not (name.startswith(_NOT_MOMENTS) or name.endswith("_absmax") or name in precise)
     }
 
 
@@ -57,7 +73,7 @@ def decode_window(state, shape):
 
 def pooled_state(group):
     """The state that a parameter group has of its own, less any that has not been set."""
-    return {name: float(group[name]) for name in ("rate", "reference") if group.get(name)}
+    return {name: float(group[name]) for name in _POOLED if group.get(name)}
 
 
 def neighbours(values, fmt):

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 import torch
 
 import fusestep.optim
-from support import references
+from support import originals, references
+from support.originals import Original
 
 # A default format that is the weight's own type.
 LIKE_WEIGHT = "weight"
@@ -17,7 +18,7 @@ class Row:
     """A class of `fusestep.optim` with one choice of keywords."""
 
     class_name: str
-    reference: Callable
+    reference: Callable | Original
     settings: dict  # Keywords that change the mathematics; the reference takes them too.
     storage: dict = field(default_factory=dict)  # Keywords for the class alone.
     fixed_format: str | None = None  # Implied by the class's name or by `storage`.
@@ -31,13 +32,26 @@ class Row:
         return getattr(torch.optim, self.class_name, None)
 
     @property
+    def is_sampled(self):
+        """Whether only some of its cases run without --exhaustive."""
+        return isinstance(self.reference, Original)
+
+    @property
+    def spans_groups(self):
+        """Whether a weight's update depends on the other groups' gradients."""
+        return self.is_sampled and self.reference.spans_groups
+
+    @property
     def is_elementwise(self):
+        if self.is_sampled:
+            sums = self.class_name in ("Lars", "CautiousAdamW", "Prodigy", "CAME")
+            return not (sums or self.settings.get("caution"))
         return self.reference not in (references.lamb, *references.FACTORED)
 
     @property
     def is_factored(self):
-        """Whether a matrix has no moment for each element, and so none for a format to narrow."""
-        return self.reference in references.FACTORED
+        """Whether a matrix has no second moment for each element."""
+        return self.reference in references.FACTORED or self.class_name == "CAME"
 
     @property
     def is_automagic(self):
@@ -46,6 +60,9 @@ class Row:
 
     def setting(self, **settings):
         return replace(self, settings=self.settings | settings, label="+".join(settings))
+
+    def without_decay(self):
+        return self.setting(**dict.fromkeys(self.settings.keys() & {"weight_decay", "lambd"}, 0))
 
     def using(self, **storage):
         return replace(self, storage=self.storage | storage)
@@ -58,7 +75,10 @@ class Row:
 
     def build(self, params, **keywords):
         cls = getattr(fusestep.optim, self.class_name)
-        return cls(params, **(self.settings | self.storage | keywords))
+        optimizer = cls(params, **(self.settings | self.storage | keywords))
+        if hasattr(optimizer, "train"):
+            optimizer.train()
+        return optimizer
 
     def default_format(self, weight_format):
         if self.fixed_format is not None:
@@ -92,20 +112,95 @@ _AUTOMAGIC = _BASE | {"beta2": 0.931579, "clip_threshold": 1.41421, "polarity_hi
 AUTOMAGIC3 = Row("Automagic3", references.automagic3, _AUTOMAGIC, {"fused": False})
 AUTOMAGIC4 = Row("Automagic4", references.automagic4, _AUTOMAGIC, {"fused": False})
 
+
+def _like_torch(name, settings):
+    return Row(name, Original("torch.optim", name), settings)
+
+
+def _like_timm(name, settings):
+    return Row(name, Original("timm.optim", name), settings)
+
+
+# These have no reference but their originals.
+_THREE_BETAS = {"betas": (0.812347, 0.731579, 0.931579)}
+ADAGRAD = _like_torch(
+    "Adagrad", _BASE | {"lr_decay": 0.123457, "initial_accumulator_value": 0.314159, "eps": 1e-3}
+)
+ADADELTA = _like_torch("Adadelta", _BASE | {"lr": 0.123457, "rho": 0.812347, "eps": 1e-3})
+ADAMAX = _like_torch("Adamax", _ADAM)
+ASGD = _like_torch("ASGD", _BASE | {"lambd": 1.41421, "alpha": 0.712347, "t0": 0.314159})
+NADAM = _like_torch("NAdam", _ADAM | {"momentum_decay": 3.14159})
+# Rectification begins at the sixth step.
+RADAM = _like_torch("RAdam", _ADAM)
+RMSPROP = _like_torch("RMSprop", _BASE | {"alpha": 0.931579, "eps": 1e-3})
+RPROP = _like_torch("Rprop", {"lr": 0.0123457, "step_sizes": (0.00271828, 0.0161803)})
+LION = _like_timm("Lion", _BASE | {"betas": _ADAM["betas"]})
+LARS = _like_timm("Lars", _BASE | {"momentum": 0.812347, "trust_coeff": 3.14159, "eps": 0.123457})
+ADAN = _like_timm("Adan", _ADAM | _THREE_BETAS)
+CAUTIOUS = Row("CautiousAdamW", originals.Cautious("timm.optim", "AdamWLegacy"), _ADAM)
+ADOPT = Row("ADOPT", originals.Adopt("adopt", "ADOPT"), _ADAM)
+SCHEDULE_FREE = Row(
+    "AdamWScheduleFree",
+    originals.ScheduleFree("schedulefree", "AdamWScheduleFree"),
+    _ADAM | {"warmup_steps": 3, "r": 0.314159, "weight_lr_power": 1.41421},
+)
+PRODIGY = Row(
+    "Prodigy",
+    originals.Prodigy("prodigyopt", "Prodigy"),
+    _ADAM | {"lr": 0.812347, "d0": 0.0123457, "d_coef": 3.14159},
+)
+CAME = Row(
+    "CAME",
+    originals.Came("came_pytorch", "CAME"),
+    _BASE | _THREE_BETAS | {"eps": (1e-7, 1e-3), "clip_threshold": 1.41421},
+)
+CATALOGUE = [
+    *(ADAGRAD, ADADELTA, ADAMAX, ASGD, NADAM, RADAM, RMSPROP, RPROP),
+    *(LION, LARS, ADAN, CAUTIOUS, ADOPT, SCHEDULE_FREE, PRODIGY, CAME),
+]
+
+# Between them these flip each of the catalogue's options.
+_CORRECTED = {"corrected_weight_decay": True, "caution": True, "maximize": True}
+CATALOGUE_OPTIONS = [
+    *(row.setting(maximize=True) for row in (ADAGRAD, ADADELTA, ADAMAX)),
+    ASGD.setting(maximize=True, t0=3),
+    *(row.setting(maximize=True, decoupled_weight_decay=True) for row in (NADAM, RADAM)),
+    RMSPROP.setting(maximize=True, momentum=0.812347, centered=True),
+    RPROP.setting(maximize=True, etas=(0.712347, 1.12347)),
+    LION.setting(**_CORRECTED),
+    LARS.setting(nesterov=True, trust_clip=True, trust_coeff=0.0314159),
+    LARS.setting(weight_decay=0, dampening=0.314159),
+    LARS.setting(weight_decay=0, momentum=0, always_adapt=True),
+    ADAN.setting(no_prox=True, caution=True),
+    CAUTIOUS.setting(**_CORRECTED, amsgrad=True, clipping_threshold=0.712347),
+    CAUTIOUS.setting(caution=False),
+    ADOPT.setting(maximize=True, decouple=True, clip_lambda=0.712347),
+    ADOPT.setting(clip_lambda=None),
+    PRODIGY.setting(decouple=False, use_bias_correction=True, beta3=0.712347),
+    PRODIGY.setting(betas=(0.0, 0.931579), safeguard_warmup=True, growth_rate=1.12347),
+]
+
 # One row for each rule, for the tests of behaviour that rules share.
 ELEMENTWISE = [ADAM.setting(amsgrad=True), ADAMW, CPU_ADAM, SGD, SCHEDULED_ADEMAMIX]
 REDUCING = [LAMB, ADAFACTOR, AUTOMAGIC3, AUTOMAGIC4]
 RULES = [*ELEMENTWISE, *REDUCING]
+EVERY_RULE = [*RULES, *CATALOGUE]
+EVERY_ELEMENTWISE = [row for row in EVERY_RULE if row.is_elementwise]
 
 # Automagic adapts its own rate, keeps its settings on loading, and releases gradients.
-LIKE_TORCH = [row for row in RULES if not row.is_automagic]
+LIKE_TORCH = [row for row in EVERY_RULE if not row.is_automagic]
+
+# Those whose groups have nothing to do with one another.
+GROUPWISE = [row for row in EVERY_RULE if not row.spans_groups]
 
 # Those whose state is a moment for each element, in any format.
-WITH_MOMENTS = [row for row in RULES if not row.is_factored]
+WITH_MOMENTS = [row for row in EVERY_RULE if not row.is_factored and row != ASGD]
 
-# The elementwise rules' classes and options. Each other rule has a file of tests to itself.
+# Classes and options. Each rule that is not among them has a file of tests to itself.
 ROWS = [
     *ELEMENTWISE,
+    *CATALOGUE,
+    *CATALOGUE_OPTIONS,
     ADAM,
     ADAM.setting(maximize=True),
     ADAM.setting(decoupled_weight_decay=True),
