@@ -1,5 +1,6 @@
 #include "python/native/TorchGemm.h"
 
+#include "fusestep/clones.hpp"
 #include "fusestep/transpose.hpp"
 #include "python/native/TorchSymbols.h"
 
@@ -21,27 +22,37 @@ using Kernel = void(int64_t m, int64_t n, int64_t k, int64_t lda, int64_t ldb,
 
 /// The kernels are outside torch's stable ABI, but their names spell out their
 /// types. A block of the right operand fills part of the second-level cache:
-/// f32 products wait for memory and want long rows, bf16 ones want long sums.
+/// f32 products wait for memory and want long rows, bf16 ones want long sums. A
+/// narrower block may be deeper.
 template <typename T> struct Traits;
 template <> struct Traits<float> {
   static constexpr auto kernel =
       "_ZN2at6native7cpublas6brgemmEllllllbPKfS3_Pfb";
   static constexpr auto mkl = "sgemm_";
   static constexpr bool paired = false;
-  static constexpr int64_t blockDepth = 128, blockWidth = 768, bandHeight = 12;
+  static constexpr int64_t blockDepth = 128, blockWidth = 768, mostDepth = 384;
 };
 template <> struct Traits<Bf16> {
   static constexpr auto kernel =
       "_ZN2at6native7cpublas6brgemmEllllllbPKN3c108BFloat16ES5_Pfb";
   static constexpr auto mkl = "gemm_bf16bf16f32_";
   static constexpr bool paired = true;
-  static constexpr int64_t blockDepth = 768, blockWidth = 256, bandHeight = 48;
+  static constexpr int64_t blockDepth = 768, blockWidth = 256, mostDepth = 768;
 };
 
 /// The kernel keeps rows of this many sums in registers.
 constexpr int64_t panelWidth = 64;
-/// A transposed left operand is turned in whole cache lines, and whole bands.
-constexpr int64_t turnedHeight = 96;
+/// The rows of one call, which torch takes some 100 ns to dispatch.
+constexpr int64_t bandHeight = 48;
+/// The left operand is fetched and turned in whole cache lines, and whole
+/// bands.
+constexpr int64_t stripHeight = 96;
+/// Packing the right operand pays only if more rows than this meet it.
+constexpr int64_t mostUnpackedHeight = 192;
+
+int64_t divideUp(int64_t dividend, int64_t divisor) {
+  return (dividend + divisor - 1) / divisor;
+}
 
 /// Part of a row-major matrix. Its coordinates count after any transposition.
 template <typename T> struct Part {
@@ -71,15 +82,20 @@ public:
   Prefetcher(Part<T> part, int64_t calls)
       : row(reinterpret_cast<const char *>(part.data)),
         rows(part.transposed ? part.width : part.height),
-        bytes((part.transposed ? part.height : part.width) * sizeof(T)),
+        bytes(divideUp((part.transposed ? part.height : part.width) * sizeof(T),
+                       line) *
+              line),
         stride(part.stride * sizeof(T)),
-        share(rows * (bytes / line + 1) / calls + 1) {}
+        share(divideUp(rows * bytes / line, calls)) {}
 
   void advance() {
-    for (int64_t i = 0; i < share && rows > 0; ++i) {
-      __builtin_prefetch(row + offset, 0, 2);
-      offset += line;
-      if (offset >= bytes && --rows > 0) {
+    for (int64_t left = share * line; left > 0 && rows > 0;) {
+      const int64_t end = std::min(offset + left, bytes);
+      left -= end - offset;
+      for (int64_t at = offset; at < end; at += line)
+        __builtin_prefetch(row + at, 0, 2);
+      offset = end;
+      if (offset == bytes && --rows > 0) {
         offset = 0;
         row += stride;
       }
@@ -93,10 +109,31 @@ private:
   int64_t rows = 0, bytes = 0, stride = 0, share = 0, offset = 0;
 };
 
+/// Copies a transposed part to rows of `stride`.
+FUSESTEP_CLONE_FOR_CPUS
+void turn(Part<const float> part, float *target, int64_t stride) {
+  transpose<float, 64>(part.data, part.stride, target, stride, part.width,
+                       part.height);
+}
+
+void turn(Part<const Bf16> part, Bf16 *target, int64_t stride) {
+  transpose(part.data, part.stride, target, stride, part.width, part.height);
+}
+
+FUSESTEP_CLONE_FOR_CPUS
+void finishRow(float alpha, const float *sums, float beta, float *row,
+               int64_t length) {
+  if (beta == 0)
+    for (int64_t j = 0; j < length; ++j)
+      row[j] = alpha * sums[j];
+  else
+    for (int64_t j = 0; j < length; ++j)
+      row[j] = alpha * sums[j] + beta * row[j];
+}
+
 void pack(Part<const float> panel, float *packed) {
   if (panel.transposed)
-    transpose(panel.data, panel.stride, packed, panelWidth, panel.width,
-              panel.height);
+    turn(panel, packed, panelWidth);
   else
     for (int64_t k = 0; k < panel.height; ++k)
       std::copy_n(panel.at(k, 0), panel.width, packed + k * panelWidth);
@@ -132,40 +169,49 @@ void pack(Part<const Bf16> panel, Bf16 *packed) {
 /// Cuts a product into the kernel's calls, and lays the operands out for them.
 template <typename T> class Feeder : Traits<T> {
   using Traits<T>::paired, Traits<T>::blockDepth, Traits<T>::blockWidth,
-      Traits<T>::bandHeight;
+      Traits<T>::mostDepth;
 
 public:
   explicit Feeder(Kernel<T> *kernel) : kernel(kernel) {}
 
   void multiply(float alpha, Part<const T> left, Part<const T> right,
                 float beta, Part<float> result) {
+    const int64_t most = getDepth(right);
+    inPlace = !paired && !right.transposed && left.height <= mostUnpackedHeight;
+    const int64_t bands = divideUp(left.height, bandHeight);
     for (int64_t j = 0; j < right.width; j += blockWidth)
-      for (int64_t k = 0; k < right.height; k += blockDepth) {
-        const auto block = right.cut(k, j, blockDepth, blockWidth);
+      for (int64_t k = 0; k < right.height; k += most) {
+        block = right.cut(k, j, most, blockWidth);
         depth = paired ? block.height + block.height % 2 : block.height;
-        for (int64_t p = 0; p < block.width; p += panelWidth)
-          pack(block.cut(0, p, blockDepth, panelWidth), &panels[p * depth]);
+        for (int64_t p = 0; p < block.width && !inPlace; p += panelWidth)
+          pack(block.cut(0, p, most, panelWidth), &panels[p * depth]);
 
+        const bool isLast = k + most >= right.height;
+        const int64_t calls = divideUp(block.width, panelWidth);
         nextBlock = {};
-        if (k + blockDepth < right.height)
-          nextBlock = {right.cut(k + blockDepth, j, blockDepth, blockWidth),
-                       countPanels(block.width) *
-                           (left.height / bandHeight + 1)};
-        for (int64_t i = 0; i < left.height; i += turnedHeight) {
-          const auto rows =
-              straighten(left.cut(i, k, turnedHeight, blockDepth));
+        if (!isLast)
+          nextBlock = {right.cut(k + most, j, most, blockWidth), calls * bands};
+        for (int64_t i = 0; i < left.height; i += stripHeight) {
+          const auto rows = straighten(left.cut(i, k, stripHeight, most));
+          const int64_t own = calls * divideUp(rows.height, bandHeight);
+          nextStrip = {};
+          if (i + stripHeight < left.height)
+            nextStrip = {left.cut(i + stripHeight, k, stripHeight, most), own};
+          else if (!isLast)
+            nextStrip = {left.cut(0, k + most, stripHeight, most), own};
           for (int64_t b = 0; b < rows.height; b += bandHeight)
-            multiplyBand(
-                alpha, rows.cut(b, 0, bandHeight, depth), k == 0 ? beta : 1,
-                result.cut(i + b, j, std::min(rows.height - b, bandHeight),
-                           blockWidth));
+            multiplyBand(alpha, rows.cut(b, 0, bandHeight, depth),
+                         k == 0 ? beta : 1,
+                         result.cut(i + b, j, bandHeight, blockWidth));
         }
       }
   }
 
 private:
-  static int64_t countPanels(int64_t width) {
-    return (width + panelWidth - 1) / panelWidth;
+  static int64_t getDepth(Part<const T> right) {
+    const int64_t width = divideUp(right.width, panelWidth) * panelWidth;
+    return std::min(blockDepth * std::max<int64_t>(blockWidth / width, 1),
+                    mostDepth);
   }
 
   /// The kernel reads rows, of the block's depth.
@@ -173,8 +219,7 @@ private:
     if (!rows.transposed && rows.width == depth)
       return rows;
     if (rows.transposed)
-      transpose(rows.data, rows.stride, turned.data(), depth, rows.width,
-                rows.height);
+      turn(rows, turned.data(), depth);
     for (int64_t i = 0; i < rows.height; ++i) {
       if (!rows.transposed)
         std::copy_n(rows.at(i, 0), rows.width, &turned[i * depth]);
@@ -190,32 +235,35 @@ private:
                          Prefetcher ahead) {
       for (int64_t p = 0; p < result.width; p += panelWidth) {
         nextBlock.advance();
+        nextStrip.advance();
         ahead.advance();
         kernel(band.height, std::min(result.width - p, panelWidth), depth,
-               band.stride, panelWidth, stride, add, band.data,
-               &panels[p * depth], target + p, paired);
+               band.stride, inPlace ? block.stride : panelWidth, stride, add,
+               band.data, inPlace ? block.at(0, p) : &panels[p * depth],
+               target + p, paired);
       }
     };
     if (alpha == 1 && (beta == 0 || beta == 1)) {
       run(result.data, result.stride, beta == 1, {});
       return;
     }
-    run(sums.data(), blockWidth, false, {result, countPanels(result.width)});
-    for (int64_t i = 0; i < result.height; ++i) {
-      float *row = result.at(i, 0);
-      for (int64_t j = 0; j < result.width; ++j)
-        row[j] =
-            alpha * sums[i * blockWidth + j] + (beta == 0 ? 0 : beta * row[j]);
-    }
+    run(sums.data(), blockWidth, false,
+        {result, divideUp(result.width, panelWidth)});
+    for (int64_t i = 0; i < result.height; ++i)
+      finishRow(alpha, &sums[i * blockWidth], beta, result.at(i, 0),
+                result.width);
   }
 
   alignas(64) std::array<T, blockDepth * blockWidth> panels;
-  std::array<T, turnedHeight * blockDepth> turned;
-  std::array<float, bandHeight * blockWidth> sums;
+  alignas(64) std::array<T, stripHeight * mostDepth> turned;
+  alignas(64) std::array<float, bandHeight * blockWidth> sums;
   Kernel<T> *kernel;
-  /// Of the block in `panels`, with any padding.
+  Part<const T> block{};
+  /// The kernel reads the block where it is, and not from `panels`.
+  bool inPlace = false;
+  /// Of the block, with any padding.
   int64_t depth = 0;
-  Prefetcher nextBlock;
+  Prefetcher nextBlock, nextStrip;
 };
 
 template <typename T> struct Routines {

@@ -1,7 +1,7 @@
 #include "runtime/cpu/algebra/Products.h"
 
+#include "fusestep/clones.hpp"
 #include "fusestep/transpose.hpp"
-#include "runtime/cpu/algebra/Clones.h"
 #include "runtime/cpu/algebra/Tiling.h"
 
 #include <bit>

@@ -4,7 +4,7 @@
 #ifndef FUSESTEP_RUNTIME_CPU_ALGEBRA_VECTORS_H
 #define FUSESTEP_RUNTIME_CPU_ALGEBRA_VECTORS_H
 
-#include "runtime/cpu/algebra/Clones.h"
+#include "fusestep/clones.hpp"
 
 #include <cstdint>
 

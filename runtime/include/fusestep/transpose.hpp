@@ -11,10 +11,10 @@
 
 namespace fusestep {
 
-/// The bytes that every supported CPU shuffles at once.
-template <typename T> struct Lanes {
-  using Vector [[gnu::vector_size(16)]] = T;
-  static constexpr int count = 16 / sizeof(T);
+/// By default, the bytes that every supported CPU shuffles at once.
+template <typename T, int Bytes = 16> struct Lanes {
+  using Vector [[gnu::vector_size(Bytes)]] = T;
+  static constexpr int count = Bytes / sizeof(T);
 
   static Lanes load(const T *source) {
     Lanes lanes;
@@ -36,15 +36,19 @@ template <typename T> struct Lanes {
 };
 
 /// Copies a matrix of `rows` by `columns` to its transpose. Strides are between
-/// rows, and in elements.
-template <typename T>
-void transpose(const T *source, int64_t sourceStride, T *target,
-               int64_t targetStride, int64_t rows, int64_t columns) {
-  constexpr int side = Lanes<T>::count;
-  const auto turnSquare = [&](int64_t row, int64_t column) {
-    std::array<Lanes<T>, side> square;
+/// rows, and in elements. It is inlined, to take on its caller's instruction
+/// set.
+template <typename T, int Bytes = 16>
+[[gnu::always_inline]] inline void
+transpose(const T *source, int64_t sourceStride, T *target,
+          int64_t targetStride, int64_t rows, int64_t columns) {
+  using Row = Lanes<T, Bytes>;
+  constexpr int side = Row::count;
+  const auto turnSquare = [&](int64_t row,
+                              int64_t column) __attribute__((always_inline)) {
+    std::array<Row, side> square;
     for (int i = 0; i < side; ++i)
-      square[i] = Lanes<T>::load(source + (row + i) * sourceStride + column);
+      square[i] = Row::load(source + (row + i) * sourceStride + column);
     for (int round = 1; round < side; round *= 2) {
       const auto last = square;
       for (int i = 0; i < side; i += 2) {

@@ -1,7 +1,8 @@
 // The runtime is built for the oldest CPU, but a few loops need wider vectors.
+// Shared with the Python package. Like abi.h, it is private.
 
-#ifndef FUSESTEP_RUNTIME_CPU_ALGEBRA_CLONES_H
-#define FUSESTEP_RUNTIME_CPU_ALGEBRA_CLONES_H
+#ifndef FUSESTEP_CLONES_HPP
+#define FUSESTEP_CLONES_HPP
 
 /// Compiles a function for each generation of CPU, and picks one on loading.
 #ifdef __x86_64__
@@ -11,4 +12,4 @@
 #define FUSESTEP_CLONE_FOR_CPUS
 #endif
 
-#endif // FUSESTEP_RUNTIME_CPU_ALGEBRA_CLONES_H
+#endif // FUSESTEP_CLONES_HPP
