@@ -139,7 +139,9 @@ size_t Backend::addStints(Progress &each, std::span<const Plan::Phase> phases,
   size_t end = partials;
   size_t round = 0;
   size_t turn = 0;
+  size_t sweeps = 0;
   for (const Plan::Phase &phase : phases) {
+    const bool backward = phase.kind == Plan::Kind::Sweep && sweeps++ % 2 == 1;
     const bool calls = phase.kind == Plan::Kind::Call;
     if (calls && job.elements > 0)
       prepareCall(job, phase);
@@ -160,7 +162,8 @@ size_t Backend::addStints(Progress &each, std::span<const Plan::Phase> phases,
                       round,
                       turn++,
                       offset,
-                      partials});
+                      partials,
+                      backward});
     each.planned += calls ? 0 : chunks.count;
   }
   return end;
@@ -287,7 +290,10 @@ void Backend::claimTasks() noexcept {
                                       &Stint::getLastTask);
     for (auto stint = cursor; stint != batch.end() && stint->firstTask <= task;
          ++stint)
-      runTask(*stint, task - stint->firstTask, callers[seat]);
+      runTask(*stint,
+              stint->backward ? stint->getLastTask() - task
+                              : task - stint->firstTask,
+              callers[seat]);
   }
 }
 

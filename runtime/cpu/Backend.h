@@ -57,6 +57,9 @@ private:
     // Offsets into the passing room.
     size_t passing;
     size_t partials;
+    /// A sweep begins where the one before it ended, which is still in the
+    /// cache.
+    bool backward;
     int64_t firstTask = 0;
 
     [[nodiscard]] int64_t getLastTask() const { return firstTask + chunks - 1; }
