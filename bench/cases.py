@@ -3,9 +3,17 @@
 from dataclasses import dataclass
 from functools import partial
 
-from bench import matrix
+from bench import bounds, matrix
 from bench.devices import CPU, Device
-from bench.methods import AgainstCopy, AgainstPeer, AgainstStream, FirstStep, InTraining, Method
+from bench.methods import (
+    AgainstBound,
+    AgainstCopy,
+    AgainstPeer,
+    AgainstStream,
+    FirstStep,
+    InTraining,
+    Method,
+)
 from bench.peers import (
     BNB_ADAMW_8BIT,
     BNB_ADEMAMIX,
@@ -43,6 +51,9 @@ class Case:
 
 
 CLIPPED_ADAMW = partial(AdamW, max_grad_norm=MAX_GRAD_NORM)
+CLIPPED = AgainstPeer(CLIPPED_ADAMW, TORCH_CLIPPED)
+ADAFACTOR = AgainstPeer(Adafactor, TORCH_ADAFACTOR)
+GALORE = matrix.galore(refreshing=False)
 
 
 def automagic4(workload: Workload, device: Device = CPU) -> Method:
@@ -64,15 +75,18 @@ CPU_CASES = (
     Case("adamw-lora", AgainstPeer(AdamW, TORCH_FUSED, LORA), must=2.5, goal=4),
     Case("adamw-tiny", AgainstPeer(AdamW, TORCH_FUSED, TINY), must=5, goal=12),
     Case("first-step", FirstStep(), must=30, goal=100),
-    Case("adamw-clipped", AgainstPeer(CLIPPED_ADAMW, TORCH_CLIPPED), must=1.5, goal=1.9),
+    Case("adamw-clipped", CLIPPED, must=1.5, goal=1.9),
+    Case("adamw-clipped-bound", AgainstBound(CLIPPED, bounds.READ_THEN_STREAM)),
     Case("automagic4", automagic4(GPT2), must=0.5, goal=1.0),
     Case("automagic4-lora", automagic4(LORA)),
     Case("automagic4-resnet50", automagic4(RESNET50)),
-    Case("adafactor", AgainstPeer(Adafactor, TORCH_ADAFACTOR), must=5, goal=10),
+    Case("adafactor", ADAFACTOR, must=5, goal=10),
+    Case("adafactor-bound", AgainstBound(ADAFACTOR, bounds.TWO_SWEEPS)),
     Case("lamb", AgainstPeer(Lamb, TIMM_LAMB)),
     Case("muon", matrix.muon(), must=1.2, goal=2),
     Case("muon-bf16", matrix.muon(matrix.HIDDEN_BF16), must=1.2, goal=2),
-    Case("galore", matrix.galore(refreshing=False), must=1.8, goal=3),
+    Case("galore", GALORE, must=1.8, goal=3),
+    Case("galore-bound", AgainstBound(GALORE, bounds.projections(matrix.EagerGaLore.RANK))),
     Case("galore-refresh", matrix.galore(refreshing=True), must=3, goal=8),
     Case("adamw-training", InTraining(AdamW, TORCH_FUSED)),
 )

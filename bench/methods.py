@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
+from bench.bounds import Bound
 from bench.devices import CPU, Device
 from bench.first_step import cold_trial
 from bench.peers import TORCH_COMPILE, TORCH_FUSED, Peer
@@ -44,6 +45,15 @@ class Bandwidth:
 
 
 @dataclass(frozen=True)
+class Ceiling:
+    """How many times as fast as a peer the step and its bound are, in the same rounds."""
+
+    peer: str
+    ours: float
+    bound: float
+
+
+@dataclass(frozen=True)
 class Measurement:
     """Both sides' seconds in each round, and what else was seen on the way."""
 
@@ -52,6 +62,7 @@ class Measurement:
     state_bytes_per_element: float | None = None
     stream: StreamCheck | None = None
     bandwidth: Bandwidth | None = None
+    ceiling: Ceiling | None = None
     workload_share: float = 1.0
     """The share of the workload's elements that there was memory for."""
 
@@ -154,6 +165,28 @@ class AgainstStream:
             over_add=bandwidth_over(add_seconds, passes=3),  # Two read, one written.
         )
         return Measurement(ours, bare, _state_bytes_per_element(optimizer, params), check)
+
+
+@dataclass(frozen=True)
+class AgainstBound:
+    """Steps beside its peer, and beside a bare loop that shows how far any step could beat that."""
+
+    race: AgainstPeer
+    bound: Bound
+
+    @property
+    def against(self) -> str:
+        return self.bound.label
+
+    def measure(self, rounds: int | None) -> Measurement:
+        params = self.race.workload.parameters()
+        optimizer, rival = self.race.ours(params), self.race.peer.create(params)
+        trials = [timed(optimizer.step), timed(rival.step)]
+        warm_up(trials)
+        loop = self.bound.create(params, [_state(optimizer, param) for param in params])
+        ours, peer, bare = take_turns([*trials, timed(loop)], rounds)
+        ceiling = Ceiling(self.race.against, speedup(ours, peer), speedup(bare, peer))
+        return Measurement(ours, bare, _state_bytes_per_element(optimizer, params), ceiling=ceiling)
 
 
 @dataclass(frozen=True)

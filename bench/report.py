@@ -69,6 +69,11 @@ class Report:
             self._notes.append(f"{case.name}: {_describe(result.stream)}")
         if rates := result.bandwidth:
             self._notes.append(f"{case.name}: {rates.ours:.1f} GB/s; the copy, {rates.copy:.1f}.")
+        if ceiling := result.ceiling:
+            self._notes.append(
+                f"{case.name}: against {ceiling.peer}, the step is {ceiling.ours:.2f}x "
+                f"and its bound {ceiling.bound:.2f}x."
+            )
         if (share := result.workload_share) < 1:
             self._notes.append(f"{case.name}: there was memory for {share:.1%} of the workload.")
         self._record(
@@ -80,6 +85,7 @@ class Report:
             state_bytes_per_element=state,
             stream=result.stream and asdict(result.stream) | {"valid": result.stream.valid},
             gigabytes_per_second=result.bandwidth and asdict(result.bandwidth),
+            ceiling=result.ceiling and asdict(result.ceiling),
             workload_share=result.workload_share,
             seconds_by_round={"ours": result.ours, "peer": result.peer},
         )

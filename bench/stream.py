@@ -3,18 +3,14 @@
 import ctypes
 import functools
 import statistics
-import subprocess
 from dataclasses import dataclass
-from pathlib import Path
 
 import torch
 from torch import Tensor
 
+from bench import native
 from bench.timing import take_turns, timed
 from bench.workloads import gradient
-
-SOURCE = Path(__file__).with_suffix(".cpp")
-BUILD_DIR = SOURCE.parent.parent / "build" / "bench"
 
 
 @dataclass(frozen=True)
@@ -73,15 +69,8 @@ class Stream:
         return sorted(tunings, key=lambda tuning: statistics.median(seconds[tuning]))
 
 
-@functools.cache
 def _build(written: int) -> ctypes.CDLL:
-    """Compiles in every run, since a library left in the build folder may be another CPU's."""
-    BUILD_DIR.mkdir(parents=True, exist_ok=True)
-    path = BUILD_DIR / f"stream{written}.so"
-    # GCC's OpenMP resolves to the libgomp that torch has loaded, so there is one thread pool.
-    flags = ["-std=c++20", "-O3", "-march=native", "-fopenmp", "-shared", "-fPIC"]
-    subprocess.run(["g++", *flags, f"-DNUM_WRITTEN={written}", SOURCE, "-o", path], check=True)
-    library = ctypes.CDLL(str(path))
+    library = native.build("stream", f"NUM_WRITTEN={written}")
     pointer, size = ctypes.c_void_p, ctypes.c_int64
     library.stream.argtypes = (pointer, pointer, size, size, size, ctypes.c_int, ctypes.c_uint8)
     library.stream.restype = None
