@@ -65,8 +65,9 @@ BUILDERS = {
     "LAMB": LAMB.build,
     "Muon": muon,
     "GaLore": GALORE.build,
+    "LoMo": functools.partial(fusestep.optim.LoMo, in_backward=False),
 }
-IN_BACKWARD = ["AdamW", "Automagic4", "Muon"]
+IN_BACKWARD = ["AdamW", "Automagic4", "Muon", "LoMo"]
 
 
 def train(name, mesh=None, **keywords):
@@ -99,6 +100,9 @@ def train_all(meshes):
             results[label, name] = train(name, mesh)
         for name in IN_BACKWARD if shape == (2,) else []:
             results["early", name] = train(name, mesh, in_backward=True)
+        if label == "hsdp":
+            with pytest.raises(RuntimeError, match="replicas would diverge"):
+                train("AdamW", mesh["dp"], in_backward=True)
     return results
 
 

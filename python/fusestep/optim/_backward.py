@@ -205,9 +205,10 @@ class Backward:
         if self._scaled:
             raise RuntimeError(_SCALER)
         is_local = self._group(engine, index)["in_backward"] == "local"
-        # A DTensor's gradient stands for that of all ranks.
-        is_whole = is_local or key in self._averaged or _shards.is_distributed(slot.tensor)
-        if not is_whole and _ranks.count() > 1:
+        # A DTensor's gradient stands for all the ranks of its mesh.
+        spread = _shards.spread_of(slot.tensor)
+        heard = spread.mesh.size() if spread else 1
+        if not is_local and key not in self._averaged and _ranks.count() > heard:
             raise RuntimeError(_SEVERAL_RANKS.format(label=slot.label))
         self._optimizer._step_param(engine, index)
         slot.tensor.grad = None

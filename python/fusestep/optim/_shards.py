@@ -128,11 +128,11 @@ def spread_of(tensor: object) -> Spread | None:
 
 
 def part_of(tensor: torch.Tensor, spread: Spread | None) -> torch.Tensor:
-    """What this rank would have of a tensor that was spread so, or plain. It may be a collective."""
+    """What this rank would have of a tensor that was spread so, or plain. Ranks may confer."""
     if is_distributed(tensor):
         if spread and tensor.device_mesh == spread.mesh:
             if tuple(tensor.placements) != spread.placements:
-                tensor = tensor.detach().redistribute(placements=spread.placements)
+                tensor = tensor.redistribute(placements=spread.placements)
             return local(tensor)
         tensor = tensor.full_tensor()
     return spread.narrow(tensor) if spread else tensor
