@@ -67,17 +67,24 @@ fusestep_tensor Binder::read(size_t index, Bound &bound, PyObject *tensor,
                              PyObject *host) {
   fusestep_tensor found;
   held.push_back(share(tensor));
-  if (const Handle handle = reader.findHandle(tensor)) {
-    bound.object = tensor;
+  PyObject *plain = tensor;
+  if (bound.spread && reader.findSpread(tensor) == bound.spread)
+    plain = held.emplace_back(reader.getPart(tensor)).get();
+  if (const Handle handle = reader.findHandle(plain)) {
+    bound.object = plain;
     bound.record = *handle;
     bound.storage = bound.record->find(Record::Storage);
-    if (reader.readPlain(tensor, handle, found))
+    if (reader.readPlain(plain, handle, found))
       return found;
   }
   held.push_back(own(PyObject_CallMethod(host, "describe", "nOO",
                                          static_cast<Py_ssize_t>(index),
                                          bound.key->text.get(), tensor)));
   found = reader.readDescription(held.back().get());
+  bound.spread = reader.findSpread(tensor);
+  if (bound.spread &&
+      reader.getPart(tensor).get() != PyTuple_GetItem(held.back().get(), 0))
+    bound.spread.reset();
   return found;
 }
 
@@ -140,6 +147,15 @@ void Binder::setLossScale(PyObject *scale, PyObject *overflow) {
     second = other.readDescription(overflow);
   check(fusestep_set_loss_scale(optimizer.get(), first ? &*first : nullptr,
                                 second ? &*second : nullptr));
+}
+
+void Binder::forgetSpreads(size_t index) {
+  Param &param = params.at(index);
+  param.grad.spread.reset();
+  param.copy.spread.reset();
+  for (Bound &bound : param.state)
+    bound.spread.reset();
+  param.revision = 0;
 }
 
 void Binder::bindWeight(size_t index, PyObject *host) {

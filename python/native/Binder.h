@@ -36,6 +36,9 @@ public:
   /// Follows a change of options or formats.
   void unsettle() { ++revision; }
 
+  /// Follows a change in how a weight is spread over ranks.
+  void forgetSpreads(size_t index);
+
   /// Binds one weight alone, so that its state's layout is known.
   void bindWeight(size_t index, PyObject *host);
 

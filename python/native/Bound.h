@@ -83,6 +83,9 @@ public:
   const Record *record = nullptr;
   const void *storage = nullptr;
   void *data = nullptr;
+  /// Of a DTensor whose part the host has passed as it is: torch's record of
+  /// how it is spread. While that stays, the host need not be asked again.
+  Object spread;
   bool paged = false;
 
 private:

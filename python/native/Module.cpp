@@ -186,7 +186,7 @@ void setLossScale(Binder &binder, PyObject *scale, PyObject *overflow) {
 void shard(Binder &binder, size_t index, PyObject *shape, PyObject *cuts,
            PyObject *peers) {
   setShard(binder.optimizer.get(), index, shape, cuts, peers);
-  binder.unsettle();
+  binder.forgetSpreads(index);
 }
 
 Object wholeState(Binder &binder, size_t index, size_t state) {

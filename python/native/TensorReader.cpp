@@ -30,6 +30,12 @@ bool TensorReader::isNegated(PyObject *tensor) const {
          Py_False;
 }
 
+Object TensorReader::findSpread(PyObject *tensor) const {
+  if (!PyObject_HasAttr(tensor, part.get()))
+    return nullptr;
+  return own(PyObject_GetAttr(tensor, spread.get()));
+}
+
 bool TensorReader::readPlain(PyObject *tensor, Handle handle,
                              fusestep_tensor &found) const {
   int32_t layout = 0, dtype = 0, device = 0, gpu = -1;

@@ -39,6 +39,13 @@ public:
   /// Reads an ordinary dense tensor, running no Python. Gives up on any other.
   bool readPlain(PyObject *tensor, Handle handle, fusestep_tensor &found) const;
 
+  /// A DTensor's record of its mesh and placements; null for any other object.
+  [[nodiscard]] Object findSpread(PyObject *tensor) const;
+  /// This rank's part of a DTensor.
+  [[nodiscard]] Object getPart(PyObject *tensor) const {
+    return own(PyObject_GetAttr(tensor, part.get()));
+  }
+
   [[nodiscard]] const Libtorch &getTorch() const { return *torch; }
 
   /// Reads a tuple (owner, address, type number, shape, strides, GPU).
@@ -49,6 +56,8 @@ private:
 
   std::vector<Object> types;
   Object isNeg = own(PyUnicode_InternFromString("is_neg"));
+  Object spread = own(PyUnicode_InternFromString("_spec"));
+  Object part = own(PyUnicode_InternFromString("_local_tensor"));
   const Libtorch *torch = nullptr;
   std::vector<int64_t> shape;
   std::vector<int64_t> strides;
