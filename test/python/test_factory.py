@@ -157,6 +157,9 @@ def test_no_group_is_empty(model, parts, decay):
         ("adamw", {"betas": BETAS, "eps": 1e-5, "fused": None}),
         ("ademamix", {"betas": (*BETAS, 0.9999), "eps": 1e-5}),
         ("muon", {"adamw_betas": BETAS, "adamw_eps": 1e-5, "momentum": 0.95}),
+        ("lion", {"betas": BETAS}),
+        ("came", {"betas": (*BETAS, 0.9999), "eps": (1e-30, 1e-16)}),
+        ("adadelta", {"eps": 1e-6}),
         ("adafactor", {"eps": (None, 1e-3)}),
         ("automagic4", {"beta2": 0.999, "eps": 1e-30, "in_backward": True}),
     ],
@@ -230,6 +233,7 @@ def test_with_experts_given_groups_are_split_and_keep_their_keys(model):
     ("keywords", "error", "message"),
     [
         ({"ep_size": 0}, ValueError, "ep_size must be a whole number from 1, found 0"),
+        ({"name": "rprop"}, ValueError, "Rprop has no weight decay; pass 0, not 0.2"),
         ({"name": None}, TypeError, "expected an optimizer's name"),
         ({"no_decay_params": "bias"}, TypeError, "no_decay_params must be a list of strings"),
         ({"no_decay_modules": [nn.LayerNorm]}, TypeError, "no_decay_modules must be a list of"),

@@ -85,6 +85,12 @@ def trainer_resumes_an_instance(folder, name):
     assert_resumes(folder, lambda model: build(name, model), max_grad_norm=0)
 
 
+@SCENARIOS.add("steps", "no")
+def trainer_resumes_a_schedule_free_rule_in_either_mode(folder, evaluation):
+    arguments = {"eval_strategy": evaluation, "eval_steps": 2}
+    assert_resumes(folder, lambda model: build("adamw_schedule_free", model), **arguments)
+
+
 @SCENARIOS.add("lomo", "automagic4")
 def trainer_accumulates_before_a_step_in_backward(folder, name):
     early, late = (

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from fusestep.optim import _grouping, _names
+from fusestep.optim import _grouping, _names, _shards
 from fusestep.optim._base import FusedOptimizer
 from fusestep.optim._multi import MultiOptimizer
 from fusestep.optim._muon import Muon, MuonWithAdamW
@@ -86,7 +86,7 @@ def _split(group: Group, undecayed: Set[torch.Tensor], settings: Group) -> list[
     trained = _grouping.split(group, lambda weight: weight.requires_grad).get(True)
     if trained is None:
         return []
-    parts = _grouping.split(trained, lambda w: (w in undecayed, not _grouping.is_distributed(w)))
+    parts = _grouping.split(trained, lambda w: (w in undecayed, not _shards.is_distributed(w)))
     key = "wd" if "wd" in group else "weight_decay"
     no_decay = {key: 0.0} if "weight_decay" in settings else {}
     return [part | no_decay if exempt else part for (exempt, _), part in parts.items()]

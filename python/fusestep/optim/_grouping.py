@@ -23,11 +23,6 @@ def names_in(model: torch.nn.Module) -> Names:
     return dict(names)
 
 
-def is_distributed(weight: torch.Tensor) -> bool:
-    # Importing DTensor takes a second, which those without one need not pay.
-    return hasattr(weight, "device_mesh")
-
-
 def is_expert(weight: torch.Tensor) -> bool:
     mesh = getattr(weight, "device_mesh", None)
     return mesh is not None and "efsdp" in (mesh.mesh_dim_names or ())

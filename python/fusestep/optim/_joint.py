@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.optim import Optimizer
 
-from fusestep.optim import _scaling
+from fusestep.optim import _grouping, _scaling
 from fusestep.optim._base import FusedOptimizer
 
 
@@ -83,6 +83,7 @@ class JointStep:
     """Steps members of one class through a further instance, which borrows groups and state."""
 
     def __init__(self, members: list[FusedOptimizer]) -> None:
+        _require_all_experts(members)
         self.members = members
         self._whole = object.__new__(type(members[0]))
         self._whole.__setstate__({"defaults": members[0].defaults, "state": {}, "param_groups": []})
@@ -103,6 +104,24 @@ class JointStep:
             member.grad_norm, member._overflow = whole.grad_norm, whole._overflow
             # A scheduler on the member looks for this.
             vars(member)["_opt_called"] = True
+
+
+def _require_all_experts(members: Sequence[Optimizer]) -> None:
+    """Ranks that know different experts would scale their parts of one dense weight differently."""
+    sizes = [
+        (weight.device_mesh.size(), _grouping.is_expert(weight))
+        for member in members
+        for group in member.param_groups
+        for weight in group["params"]
+        if group.get("max_grad_norm") is not None and hasattr(weight, "device_mesh")
+    ]
+    widest = max((size for size, _ in sizes), default=0)
+    if any(is_expert and size < widest for size, is_expert in sizes):
+        raise ValueError(
+            f"max_grad_norm cannot see every expert, since their mesh has fewer than the {widest} "
+            "ranks of other weights; give it the expert-parallel dimension, or give the groups "
+            "max_grad_norm=None"
+        )
 
 
 def _between_hooks(member: Optimizer, step: Callable[[], None]) -> Callable[[], None]:

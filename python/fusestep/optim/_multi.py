@@ -46,7 +46,7 @@ class MultiOptimizer(Optimizer):
         self.__setstate__({"model": root_model, "optimizers_dict": members, "_places": {}})
         self._list_groups()
         self._check_weights()
-        _joint.find_clipping(self._members)
+        self._find_clipping()
 
     model: torch.nn.Module
     optimizers_dict: dict[str, Optimizer]
@@ -138,16 +138,21 @@ class MultiOptimizer(Optimizer):
     @outside_dynamo
     def _step_members(self) -> None:
         with _scaling.lent(self, self._members):
-            clipping = _joint.find_clipping(self._members)
-            if not clipping:
-                self._joint_step = None
-            else:
-                if self._joint_step is None or self._joint_step.members != clipping:
-                    self._joint_step = _joint.JointStep(clipping)
+            clipping = self._find_clipping()
+            if self._joint_step is not None:
                 self._joint_step()
             for member in self._members:
                 if member not in clipping:
                     member.step()
+
+    def _find_clipping(self) -> list[FusedOptimizer]:
+        """The members that share a norm, with `_joint_step` brought up to date for them."""
+        clipping = _joint.find_clipping(self._members)
+        if not clipping:
+            self._joint_step = None
+        elif self._joint_step is None or self._joint_step.members != clipping:
+            self._joint_step = _joint.JointStep(clipping)
+        return clipping
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Reset every member's gradients."""
