@@ -18,6 +18,7 @@ LAYOUTS = {
     "stage 2": {"stage": 2},
     # A group is then stepped in several pieces.
     "stage 3": {"stage": 3, "sub_group_size": 40},
+    "stage 1, offload": {"stage": 1} | stacks.OFFLOAD,
     "stage 2, offload": {"stage": 2} | stacks.OFFLOAD,
     "stage 3, offload": {"stage": 3} | stacks.OFFLOAD,
 }

@@ -151,14 +151,14 @@ def accelerate_matches_a_plain_loop_and_resumes(folder, name):
     assert_identical(snapshot(accelerated(*second, range(4, 8))), snapshot(plain))
 
 
-@SCENARIOS.add()
-def accelerate_may_swap_the_weights_after_its_round_trip(_):
-    """As it does for FSDP2."""
-    _, model, optimizer, _ = prepared("adamw", {})
+@SCENARIOS.add("adamw", "lomo")
+def accelerate_may_swap_the_weights_after_its_round_trip(_, name):
+    """As it does for FSDP2, which it allows only on GPUs."""
+    accelerator, model, optimizer, scheduler = prepared(name, {})
     other = language_model()
     optimizer._switch_parameters(dict(zip(model.parameters(), other.parameters(), strict=True)))
-    loss_of(other, 0).backward()
-    optimizer.step()
+    accelerated(accelerator, other, optimizer, scheduler, range(2))
+    assert_identical(snapshot(optimizer), snapshot(accelerated(*prepared(name, {}), range(2))))
     assert len(optimizer.state_dict()["state"]) == len(list(other.parameters()))
 
 

@@ -66,6 +66,12 @@ class Backward:
         self._followed = self._select(groups)
         self._hooks.cover(self._weights(groups))
 
+    def catch_up(self, groups: Sequence[Group]) -> None:
+        """Claim the gradients of weights that were put into the groups, and so had no hook."""
+        for weight in self._weights(groups):
+            if weight.grad is not None and weight not in self._hooks:
+                self._waiting[id(weight)] = weight
+
     def attach(self, model: torch.nn.parallel.DistributedDataParallel) -> None:
         self._averaged |= _ranks.call_once_averaged(model, self._end_pass)
 

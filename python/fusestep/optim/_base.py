@@ -135,6 +135,7 @@ class FusedOptimizer(torch.optim.Optimizer):
         if engine is None or not engine.mirrors(self.param_groups):
             groups = list(map(self._translate, self.param_groups))
             self._originals.check(type(self).__name__, self._rule, groups)
+            self._backward.catch_up(self.param_groups)
             engine = self._adopt(Engine(self._rule, self.param_groups))
         self._configure(engine, self.param_groups)
         return engine

@@ -29,6 +29,9 @@ class Hooks:
         self._hooked: dict[int, _Hooked] = {}
         weakref.finalize(self, _unhook_all, id(self), self._hooked)
 
+    def __contains__(self, weight: torch.Tensor) -> bool:
+        return id(weight) in self._hooked
+
     def cover(self, weights: Iterable[torch.Tensor]) -> None:
         """Hook these weights, and no others."""
         wanted = {id(w): w for w in weights if w.is_leaf and w.is_floating_point()}
