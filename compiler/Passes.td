@@ -35,7 +35,7 @@ def LowerToCpuPass : Pass<"optim-lower-to-cpu", "::mlir::ModuleOp"> {
   let summary = "Turn each phase into a function of explicit vector code";
   let options = [
     Option<"isa", "isa", "std::string", [{"avx2"}],
-           "avx512, znver4, avx2, neon or generic">,
+           "avx512, vbmi, znver4, avx2, neon or generic">,
   ];
   let dependentDialects = ["::mlir::LLVM::LLVMDialect",
                            "::mlir::arith::ArithDialect",

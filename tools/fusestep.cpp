@@ -30,7 +30,8 @@ flags:
   --grad-dtype=TYPE      Gradients, where they differ
   --copy-dtype=TYPE      Also write a copy of the new weights in this type
   --state-format=LIST    FORMAT for all state, STATE=FORMAT for one; with commas.
-                         Formats: f32 (default), bf16, f16, dynamic8
+                         Formats: f32 (default), bf16, f16, mulaw8,
+                         dynamic8, fp8, mulaw4
   --option=NAME[=VALUE]  Set one of the rule's options; may be repeated
   --axes=N               The weight's number of axes, for rules that ask (2)
   --trait=NAME=VALUE     Set another trait of the weight (1); may be repeated

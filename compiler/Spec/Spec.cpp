@@ -94,8 +94,12 @@ json::Value describe(optim::StateOp state) {
 json::Value describe(optim::TraitOp trait) { return trait.getTrait(); }
 
 json::Value describe(optim::FormatOp format) {
-  return json::Object{{"name", format.getSymName()},
-                      {"quantized", format.getCodeType().isInteger()}};
+  return json::Object{
+      {"name", format.getSymName()},
+      {"quantized", format.getCodeType().isInteger()},
+      {"packed", format.getCodeType().isInteger(4)},
+      {"scales",
+       json::Array(format.getScales().getAsValueRange<StringAttr>())}};
 }
 
 bool callsLibrary(ModuleOp module) {

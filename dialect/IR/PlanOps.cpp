@@ -73,8 +73,8 @@ LogicalResult BufferOp::verify() {
   if (getRole() == Role::Window
           ? !type.isSignlessInteger() || getStoredBits() > 64
           : !isa<Float64Type, Float32Type, BFloat16Type, Float16Type>(type) &&
-                !type.isUnsignedInteger(8) && !type.isUnsignedInteger(1) &&
-                !type.isSignlessInteger(64))
+                !type.isUnsignedInteger(8) && !type.isUnsignedInteger(4) &&
+                !type.isUnsignedInteger(1) && !type.isSignlessInteger(64))
     return emitOpError("cannot hold ") << type;
   return success();
 }

@@ -46,9 +46,9 @@ def Optim_BufferOp : Optim_Op<"buffer", [HasParent<"PlanOp">,
   let summary = "Memory that a plan reads or writes (made by the compiler)";
   let description = [{
     A buffer holds `slots` values, by default one, for each unit of its extent.
-    Values of type `ui1` are packed eight to a byte, the first lowest. Elements and
-    blocks are the weight's, or with `shape` those of as many other matrices. The
-    role tells the runtime what to pass.
+    Values of type `ui1` are packed eight to a byte, and those of `ui4` two, the
+    first lowest. Elements and blocks are the weight's, or with `shape` those of
+    as many other matrices. The role tells the runtime what to pass.
 
     | Role | Holds |
     | --- | --- |

@@ -243,8 +243,9 @@ LogicalResult FormatOp::verifySymbolUses(SymbolTableCollection & /*symbols*/) {
   if (awaitsImports(*this) || getQuantize().empty())
     return success();
   ExtentEvaluator evaluator(getBlock().has_value());
-  const auto fields = evaluator.evaluate(
-      getQuantize(), {Kind{Extent::Element}, Kind{Extent::Constant}});
+  SmallVector<Kind> inputs(getQuantize().getNumArguments(), {Extent::Element});
+  inputs.back() = {Extent::Constant};
+  const auto fields = evaluator.evaluate(getQuantize(), inputs);
   if (failed(fields))
     return failure();
   for (const Kind scale : llvm::drop_begin(*fields))

@@ -213,8 +213,9 @@ LogicalResult FuncOp::verify() {
 LogicalResult FormatOp::verify() {
   const Type code = getCodeType();
   if (!isa<Float32Type, BFloat16Type, Float16Type>(code) &&
-      !code.isUnsignedInteger(8))
-    return emitError("expected a code of type f32, bf16, f16 or ui8, found ")
+      !code.isUnsignedInteger(8) && !code.isUnsignedInteger(4))
+    return emitError("expected a code of type f32, bf16, f16, ui8 or ui4, "
+                     "found ")
            << code;
   if (const std::optional<uint64_t> block = getBlock();
       block && (*block < 32 || *block > 1024 || !llvm::isPowerOf2_64(*block)))
@@ -237,10 +238,11 @@ LogicalResult FormatOp::verify() {
     return success();
   }
   const size_t fields = 1 + getScales().size();
-  return success(
-      succeeded(verifyFunction(*this, getQuantize(), "quantize", 2, fields)) &&
-      succeeded(
-          verifyFunction(*this, getDequantize(), "dequantize", fields + 1, 1)));
+  const size_t inputs = getQuantize().getNumArguments() > 2 ? 3 : 2;
+  return success(succeeded(verifyFunction(*this, getQuantize(), "quantize",
+                                          inputs, fields)) &&
+                 succeeded(verifyFunction(*this, getDequantize(), "dequantize",
+                                          fields + 1, 1)));
 }
 
 } // namespace fusestep::optim

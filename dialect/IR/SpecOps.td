@@ -331,14 +331,19 @@ def Optim_FormatOp : Optim_DefinitionOp<"format",
   let summary = "A way to store state";
   let description = [{
     A format stores one code for each element: `f32`, `bf16` or `f16`, rounded
-    to nearest, or `ui8`, saturated. With `block`, it also stores the named
-    `scales`, in f32, for each run of that many elements in row-major order;
-    the length is a power of two from 32 to 1024.
+    to nearest, or `ui8` or `ui4`, saturated. Those of `ui4` are packed two to a
+    byte. With `block`, it also stores the named `scales`, in f32, for each run
+    of that many elements in row-major order; the length is a power of two from
+    32 to 1024, and the same for all of a tensor's states.
 
     `quantize` takes the value and yields the code and the scales, and
     `dequantize` goes back. The last argument of each is a constant: whether
     the state is `nonnegative`. Fresh state is all zero bytes, which must
     decode to zero. Without the two bodies, the code is the value itself.
+
+    Stochastic rounding moves a code to one of its two neighbours. A format can
+    do that itself, and faster, if `quantize` has an argument after the value:
+    a random integer from 0 to 2^24 - 1, or 2^23 when rounding to nearest.
 
     ```mlir
     optim.format @linear8 : ui8 block 64 scales ["absmax"]

@@ -165,10 +165,12 @@ private:
                               state.getWindow() ? Role::Window : Role::State,
                               type, state.getExtent()));
     if (format && format.getBlock()) {
-      if (plan.getBlock() && plan.getBlock() != format.getBlock())
+      if (blocked && blocked.getBlock() != format.getBlock())
         return state.emitError("cannot mix formats with blocks of ")
-               << plan.getBlock().value_or(0) << " and "
-               << format.getBlock().value_or(0);
+               << blocked.getBlock().value_or(0) << " and "
+               << format.getBlock().value_or(0) << ": " << blocked.getSymName()
+               << " and " << format.getSymName();
+      blocked = format;
       plan.setBlock(format.getBlock());
       for (const StringRef scale :
            format.getScales().getAsValueRange<StringAttr>())
@@ -194,23 +196,34 @@ private:
     if (!type.isInteger())
       return LetOp::create(builder, getTransform("stochastic", type),
                            ValueRange{fields[0], stream});
-    const Value code = fields[0];
+    const Value last = LetOp::create(
+        builder, static_cast<double>((1 << type.getIntOrFloatBitWidth()) - 1));
+    const auto move = [&](Value from, double offset) -> Value {
+      return LetOp::create(
+          builder, "fusestep.neighbour",
+          ValueRange{from, LetOp::create(builder, offset), last});
+    };
+    const Value code = move(fields[0], 0);
     SmallVector<Value> args = {code, value, stream,
                                LetOp::create(builder, getSign(state))};
-    for (const double offset : {-1.0, 0.0, 1.0}) {
-      fields[0] =
-          LetOp::create(builder, "fusestep.neighbour",
-                        ValueRange{code, LetOp::create(builder, offset)});
+    for (const Value near : {move(code, -1), code, move(code, 1)}) {
+      fields[0] = near;
       args.push_back(convert(&format.getDequantize(), fields, state)[0]);
     }
-    return LetOp::create(builder, getTransform("stochastic", type), args);
+    return LetOp::create(builder, "fusestep.stochastic.code", args);
   }
 
   void writeState(StateOp state, Value value) {
     auto &[format, buffers] = encodings[state];
+    SmallVector<Value> args = {value};
+    const bool takesNoise =
+        format && format.getQuantize().getNumArguments() == 3;
+    if (takesNoise)
+      args.push_back(drawNoise(builder, storage.stochastic, --lastStream));
     SmallVector<Value> fields =
-        convert(format ? &format.getQuantize() : nullptr, {value}, state);
-    if (storage.stochastic && format && !format.getCodeType().isF32())
+        convert(format ? &format.getQuantize() : nullptr, args, state);
+    if (storage.stochastic && format && !takesNoise &&
+        !format.getCodeType().isF32())
       fields[0] = roundStochastically(state, format, value, fields);
     for (auto [field, buffer] : llvm::zip_equal(fields, buffers))
       StoreOp::create(builder, field, buffer);
@@ -243,6 +256,8 @@ private:
   Value param;
   IRMapping values;
   DenseMap<Operation *, Encoding> encodings;
+  /// A format that has set the plan's block.
+  FormatOp blocked;
   double lastStream = weightStream;
 };
 

@@ -18,6 +18,15 @@ inline std::string getTransform(llvm::StringRef job, mlir::Type type) {
   return name;
 }
 
+/// Random bits from `stream`, or else the middle of their range.
+inline mlir::Value drawNoise(mlir::ImplicitLocOpBuilder &b, bool stochastic,
+                             double stream) {
+  return LetOp::create(
+      b, "fusestep.noise",
+      mlir::ValueRange{LetOp::create(b, stochastic ? 1.0 : 0.0),
+                       LetOp::create(b, stream)});
+}
+
 /// The plan's first buffer with this role, or null.
 inline BufferOp findBuffer(PlanOp plan, Role role) {
   for (BufferOp buffer : plan.getOps<BufferOp>())

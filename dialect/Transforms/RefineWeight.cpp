@@ -30,10 +30,7 @@ public:
   void addCorrection(bool stochastic) {
     const Value correction = read("join", "master_correction",
                                   b.getIntegerType(8, /*isSigned=*/false));
-    const Value noise =
-        LetOp::create(b, "fusestep.noise",
-                      ValueRange{LetOp::create(b, stochastic ? 1.0 : 0.0),
-                                 LetOp::create(b, weightStream)});
+    const Value noise = drawNoise(b, stochastic, weightStream);
     StoreOp::create(b, call("low", {store.getValue(), noise}), correction);
     write(call("high", {store.getValue(), noise}));
   }

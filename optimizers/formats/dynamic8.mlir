@@ -6,6 +6,7 @@
 // each decade. Number the magnitudes in order, from 0 if signed and from 1 if unsigned. Then those
 // of a decade have the ranks k to 2k - 1, so rank and magnitude are linear within it and no search
 // is needed. 0 and 1 share one more line, number 0; decade 8 wraps round to it in a table.
+optim.import "common/blocks.mlir"
 
 optim.func @dynamic8.intervals(%d, %unsigned) {
   optim.yield pow(2, %d - 1 + %unsigned)
@@ -36,9 +37,7 @@ optim.func @dynamic8.carry(%d, %unsigned) {
 
 optim.format @dynamic8 : ui8 block 256 scales ["absmax"]
 quantize(%value, %unsigned) {
-  // What is not finite must not spoil its neighbours through the scale. This turns an infinity
-  // into NaN, which max and min pass over, and which therefore ends as zero.
-  %x = optim.let 0 * %value + %value
+  %x = optim.let @blocks.screen(%value)
 
   // No code names -1, so the scale takes the sign of the extreme, which then encodes exactly.
   %high = optim.let max(0, max(%x over block))

@@ -16,9 +16,6 @@ optim.func @fusestep.adopt.f16(%p, %master) {
 // A split master is a number with 8 more bits. Its high part, the weight, is that rounded to
 // nearest with ties away from zero. Its low part is the rest of its magnitude, from -128 to 127 in
 // two's complement. So with any low part at all, a weight splits back into itself.
-optim.func @fusestep.noise(%stochastic, %stream) {
-  optim.yield select(%stochastic, random(%stream), pow(2, 23))
-}
 optim.func @fusestep.signed(%low) {
   optim.yield bitand(%low + 128, 255) - 128
 }

@@ -2,7 +2,12 @@
 // %noise is an integer from 0 to 2^24 - 1. Beyond the greatest finite number nothing is done, so
 // that what is finite under rounding to nearest stays so.
 
-// To a whole number. Half the range of %noise gives the nearest.
+// Half the range gives the nearest.
+optim.func @fusestep.noise(%stochastic, %stream) {
+  optim.yield select(%stochastic, random(%stream), pow(2, 23))
+}
+
+// To a whole number.
 optim.func @fusestep.dither(%x, %noise) {
   optim.yield floor(%x) + (%noise * pow(2, -24) < %x - floor(%x))
 }
@@ -24,17 +29,19 @@ optim.func @fusestep.stochastic.bf16(%x, %stream) {
   optim.yield select(abs(%x) < 255 * pow(2, 120), %y, %x)
 }
 
-optim.func @fusestep.neighbour(%code, %offset) {
-  optim.yield min(max(0, int(%code) + %offset), 255)
+// Codes run from 0 to %last.
+optim.func @fusestep.neighbour(%code, %offset, %last) {
+  optim.yield min(max(0, int(%code) + %offset), %last)
 }
 
-// %code is the nearest to %x, and the last three are what it and its neighbours decode to. Toward
-// the wrong neighbour, or past the last code, the chance is negative or NaN. Unsigned state is a
+// For a format whose `quantize` takes no noise. %code is the nearest to %x, and the last three are
+// what it and its neighbours decode to; a negative scale makes them fall. Unsigned state is a
 // divisor, so it never moves to zero.
-optim.func @fusestep.stochastic.ui8(%code, %x, %stream, %unsigned, %below, %at, %above) {
-  %r = optim.let random(%stream) * pow(2, -24)
+optim.func @fusestep.stochastic.code(%code, %x, %stream, %unsigned, %below, %at, %above) {
   %miss = optim.let 0 * %x + (%x - %at)
-  %up = optim.let %r < %miss / (%above - %at)
-  %down = optim.let %r < %miss / (%below - %at) and not (%unsigned and %below == 0)
-  optim.yield @fusestep.neighbour(%code, 0) + select(%up and not %above == %at, 1, -int(%down))
+  %up = optim.let %miss * copysign(1, %above - %below) > 0
+  %other = optim.let select(%up, %above, %below)
+  %moves = optim.let random(%stream) * pow(2, -24) * abs(%other - %at) < abs(%miss)
+  %may = optim.let not %other == %at and not (%unsigned and %other == 0)
+  optim.yield select(%moves and %may, select(%up, %code + 1, %code - 1), %code)
 }

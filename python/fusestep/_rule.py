@@ -23,6 +23,12 @@ class State:
     window: bool
 
 
+@dataclass(frozen=True)
+class Format:
+    packed: bool
+    scales: tuple[str, ...]
+
+
 class Rule:
     def __init__(self, source: str, spec: str | None = None) -> None:
         """`source` is a name, a path or a spec. A traced rule also has a `spec` for reading."""
@@ -41,9 +47,11 @@ class Rule:
         states = [State(**state) for state in signature["states"]]
         self.states = [state for state in states if state.extent != "group"]
         self.group_states = [state.name for state in states if state.extent == "group"]
-        self.quantized_formats: list[str] = [
-            f["name"] for f in signature["formats"] if f["quantized"]
-        ]
+        self.quantized_formats: dict[str, Format] = {
+            f["name"]: Format(f["packed"], tuple(f["scales"]))
+            for f in signature["formats"]
+            if f["quantized"]
+        }
         if spec is not None:
             _traced[source] = self
 

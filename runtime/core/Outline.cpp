@@ -100,7 +100,17 @@ Spread Outline::getSpread(const Plan &plan, const Plan::Buffer &buffer) const {
   const Cuts cuts = findCuts(getAxes(buffer.extent));
   if (buffer.extent <= Extent::Tensor)
     return {buffer.role == Plan::Role::Shares ? Shape{buffer.slots} : Shape()};
-  if (buffer.extent == Extent::Block || buffer.packed)
+  if (buffer.perByte == 2) {
+    // Where rows are whole bytes, the codes' shape still tells the elements'.
+    Plan::Buffer unpacked = buffer;
+    unpacked.perByte = 1;
+    Spread spread = getSpread(plan, unpacked);
+    if (!spread.whole.empty() && spread.whole.back() % 2 == 0) {
+      spread.whole.back() /= 2;
+      return spread;
+    }
+  }
+  if (buffer.extent == Extent::Block || buffer.isPacked())
     return {getUnitShape(plan, buffer), cuts};
   if (buffer.extent == Extent::Element && buffer.space == Plan::Space())
     return {whole, cuts};

@@ -48,7 +48,7 @@ void addShardSettings(const Outline &outline,
 
 /// Whether it lies beside the weight, element by element or block by block.
 bool followsWeight(const Plan::Buffer &buffer) {
-  return buffer.extent >= Plan::Extent::Block && !buffer.packed &&
+  return buffer.extent >= Plan::Extent::Block && !buffer.isPacked() &&
          buffer.space == Plan::Space();
 }
 

@@ -57,16 +57,22 @@ Plan::Call parseCall(const json::value &call) {
           member<bool>(call, "symmetric")};
 }
 
+int64_t countPerByte(std::string_view type) {
+  if (type == "ui1")
+    return 8;
+  return type == "ui4" ? 2 : 1;
+}
+
 Plan::Buffer parseBuffer(const json::value &buffer) {
   const auto type = member<std::string>(buffer, "type");
-  const bool packed = type == "ui1";
+  const int64_t perByte = countPerByte(type);
   return {member<std::string>(buffer, "name"),
           parseEnum<Plan::Role>(buffer, "role",
                                 {"param", "grad", "copy", "state", "step",
                                  "hypers", "facts", "scalars", "scratch",
                                  "total", "shares", "pools"}),
-          packed ? FUSESTEP_U8 : parseDtype(type),
-          packed,
+          perByte > 1 ? FUSESTEP_U8 : parseDtype(type),
+          perByte,
           parseExtent(buffer),
           member<int64_t>(buffer, "slots"),
           member<bool>(buffer, "read"),
@@ -120,10 +126,9 @@ Plan::Plan(const fusestep_program &program) : image(program.image) {
   for (const json::value &listed : plan.at("buffers").as_array()) {
     const Buffer &buffer = buffers.emplace_back(parseBuffer(listed));
     hasFacts |= buffer.role == Role::Facts;
-    ordered |= buffer.packed || (buffer.extent > Extent::Tensor &&
-                                 buffer.extent < Extent::Element);
-    if (buffer.packed)
-      granule = std::max<int64_t>(granule, 8);
+    ordered |= buffer.isPacked() || (buffer.extent > Extent::Tensor &&
+                                     buffer.extent < Extent::Element);
+    granule = std::max(granule, buffer.perByte);
   }
 
   const json::array &listed = plan.at("phases").as_array();

@@ -47,12 +47,14 @@ struct Plan {
              (role == Role::Total && across == 0);
     }
 
+    [[nodiscard]] bool isPacked() const { return perByte > 1; }
+
     std::string name;
     Role role;
-    /// Bytes, if `packed`.
+    /// Bytes, if it is packed.
     fusestep_dtype dtype;
-    /// It has a bit for each element, eight to a byte, the first lowest.
-    bool packed;
+    /// The elements that share a byte, the first lowest; 1 if none do.
+    int64_t perByte;
     Extent extent;
     int64_t slots;
     bool read;
@@ -129,9 +131,9 @@ struct Plan {
   /// from `first`, if it follows them or their blocks.
   [[nodiscard]] std::pair<int64_t, int64_t>
   getUnits(const Buffer &buffer, int64_t first, int64_t count) const {
-    if (buffer.extent != Extent::Block && !buffer.packed)
+    if (buffer.extent != Extent::Block && !buffer.isPacked())
       return {first, count};
-    const int64_t unit = buffer.packed ? 8 : block;
+    const int64_t unit = buffer.isPacked() ? buffer.perByte : block;
     return {first / unit, (count + unit - 1) / unit};
   }
 

@@ -4,7 +4,7 @@ import math
 import struct
 
 SET, CALL, SHOW = range(3)
-BITS = {"f32": 32, "bf16": 16, "f16": 16, "ui8": 8, "ui1": 1, "i64": 64, "f64": 64}
+BITS = {"f32": 32, "bf16": 16, "f16": 16, "ui8": 8, "ui4": 4, "ui1": 1, "i64": 64, "f64": 64}
 ITEMS = {
     "sweep": ["element", "block"],
     "rows": ["row"],

@@ -46,6 +46,8 @@ SPECIAL = [
     Variant("grid.mlir", GRIDS),
     Variant("bits.mlir", ((1, 1, 5), (1, 1, 779)), steps=35),
     Variant("adamw --dtype=bf16 --state-format=dynamic8 --rounding=stochastic"),
+    Variant("adamw --state-format=exp_avg=fp8,exp_avg_sq=mulaw8"),
+    Variant("adamw --state-format=mulaw4 --rounding=stochastic"),
     Variant("sgd --dtype=f16 --state-format=f16 --rounding=stochastic --master-weights=split"),
     Variant("sgd --dtype=bf16 --state-format=bf16 --master-weights=split"),
     Variant("lomo --dtype=bf16 --master-weights=f32"),

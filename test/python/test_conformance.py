@@ -12,8 +12,16 @@ from support.checks import (
 )
 from support.devices import without_standin
 from support.originals import Original
-from support.storage import FORMATS, MIN_8BIT_SIZE, format_of, formats_of, precise_in, stored
-from support.table import ROWS
+from support.storage import (
+    ALL_FORMATS,
+    FORMATS,
+    MIN_8BIT_SIZE,
+    format_of,
+    formats_of,
+    precise_in,
+    stored,
+)
+from support.table import ADAMW, ELEMENTWISE, ROWS
 from support.tensors import DTYPES, exact, gradient, train, twins, weights
 
 pytestmark = pytest.mark.each_rule
@@ -31,12 +39,20 @@ STEPS = 7
 TIE_SHARE = 0.2
 
 
+def formats_for(row, dtype):
+    """A format is wrapped round any rule alike, so the later ones meet only the main rows."""
+    if row.fixed_format:
+        return [None]
+    meets_all = row == ADAMW or (row in ELEMENTWISE and dtype == "bf16")
+    return [None, *(ALL_FORMATS if meets_all else FORMATS)]
+
+
 def cells(rows):
     return [
         pytest.param(row, dtype, fmt, id=f"{row}-{dtype}-{fmt or 'default'}")
         for row in rows
         for dtype in DTYPES
-        for fmt in ([None] if row.fixed_format else [None, *FORMATS])
+        for fmt in formats_for(row, dtype)
     ]
 
 
@@ -47,7 +63,7 @@ def build(row, dtype, fmt, place=list):
 
 def expected_format(row, param, fmt):
     fmt = fmt or row.default_format(format_of(param))
-    return "f32" if fmt == "dynamic8" and param.numel() < MIN_8BIT_SIZE else fmt
+    return "f32" if fmt not in DTYPES and param.numel() < MIN_8BIT_SIZE else fmt
 
 
 def follow(reference, row, starts, gradients, weight_format, state_formats):

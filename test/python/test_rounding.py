@@ -11,7 +11,7 @@ import torch
 
 import fusestep.optim
 from support import dynamic8
-from support.checks import assert_identical, assert_same_bits, snapshot
+from support.checks import assert_identical, assert_same_bits, assert_unbiased, snapshot
 from support.devices import UNDER_TEST
 from support.dynamic8 import BLOCK, SIGNED_ZERO
 from support.storage import decode_state, neighbours
@@ -57,15 +57,6 @@ def as_state(values, fmt):
 
 
 both_places = pytest.mark.parametrize("rounded", [as_weight, as_state])
-
-
-def assert_unbiased(went_up, chances):
-    """Each row of `went_up` has its chance, and so have all the rows together."""
-    counts, expected = went_up.sum(-1).double(), chances * went_up.shape[-1]
-    variances = expected * (1 - chances)
-    # Bernstein's inequality, for a chance under 1e-6 in each row.
-    assert ((counts - expected).abs() <= 10 + 5.5 * variances.sqrt()).all()
-    assert (counts - expected).sum().abs() <= 10 + 5.5 * variances.sum().sqrt()
 
 
 @sixteen_bits

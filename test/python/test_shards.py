@@ -24,6 +24,7 @@ pytestmark = [
 ON_HOST = devices.UNDER_TEST == "cpu"
 FIRST, SECOND, COPIES = Shard(0), Shard(1), Replicate()
 EIGHT_BIT = {"state_format": "dynamic8", "min_8bit_size": 1}
+FOUR_BIT = EIGHT_BIT | {"state_format": "mulaw4"}
 
 # Uneven and empty shards, of rows, of a vector and of a stack of matrices.
 UNEVEN = [(3, 5), (1, 7), (7, 300), (5,), (1,), (4, 3, 10), (1, 2, 5)]
@@ -52,7 +53,10 @@ CLOSE = {
     "clipped-galore": along_first(GALORE, [*MATRICES[:2], (5,)], keywords={"max_grad_norm": 1.0}),
     "mixed": Case(AUTOMAGIC4, [(3, 5), (1, 7), (4, 6)], [[FIRST], [FIRST], None]),
 }
-BLOCKS = {"adamw8bit": along_first(ADAMW, RAGGED, keywords=EIGHT_BIT)}
+BLOCKS = {
+    "adamw8bit": along_first(ADAMW, RAGGED, keywords=EIGHT_BIT),
+    "adamw4bit": along_first(ADAMW, RAGGED if ON_HOST else RAGGED[:4], keywords=FOUR_BIT),
+}
 if ON_HOST:
     EXACT |= {
         "stochastic-muon": rounded(MUON, MATRICES),
@@ -145,9 +149,10 @@ def partial_gradient(mesh):
 
 def change_of_format(mesh):
     optimizer = along_first(ADAMW, RAGGED, steps=1).train(mesh)
-    optimizer.param_groups[0].update(EIGHT_BIT)
-    give_gradients(optimizer, 1)
-    optimizer.step()
+    for step, settings in enumerate([FOUR_BIT, EIGHT_BIT], start=1):
+        optimizer.param_groups[0].update(settings)
+        give_gradients(optimizer, step)
+        optimizer.step()
     return gathered(optimizer)
 
 
@@ -267,7 +272,7 @@ def by_slices(case, formats):
 @pytest.mark.parametrize("name", BLOCKS)
 def test_blocks_restart_at_each_slice(name):
     case = BLOCKS[name]
-    assert_identical(agreed(on_ranks(3), name), by_slices(case, [EIGHT_BIT] * case.steps))
+    assert_identical(agreed(on_ranks(3), name), by_slices(case, [case.keywords] * case.steps))
 
 
 @pytest.mark.host_only
@@ -286,7 +291,7 @@ class TestOnHost:
         assert types == [torch.float32, torch.float32, torch.uint8]
 
     def test_state_is_converted_slice_by_slice(self):
-        want = by_slices(along_first(ADAMW, RAGGED), [{}, EIGHT_BIT])
+        want = by_slices(along_first(ADAMW, RAGGED), [{}, FOUR_BIT, EIGHT_BIT])
         assert_identical(agreed(on_ranks(3), "change_of_format"), want)
 
     def test_collectives_do_not_grow_with_the_tensors(self):

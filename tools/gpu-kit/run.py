@@ -35,6 +35,7 @@ TEST_FILES = (
     "test_paged.py",
     "test_offload.py",
     "test_dynamic8.py",
+    "test_scaled_formats.py",
     "test_conformance.py",
 )
 PACKAGES = ("torch", "pytest", "numpy", "bitsandbytes", "nvidia-cuda-nvrtc")

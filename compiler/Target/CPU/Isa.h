@@ -34,13 +34,16 @@ struct Isa {
   /// The first is for a loop that only loads and stores f32 elements, and so
   /// waits for memory alone.
   Pace plain, busy;
+  /// It has AVX-512's VBMI, whose permutes choose from 128 bytes.
+  bool permutesBytes = false;
 };
 
 // Zen 4 loses a fifth of its bandwidth if a stream is fetched far ahead into
 // the first-level cache.
 inline constexpr auto isas = std::to_array<Isa>({
     {"avx512", 16, Isa::Family::Avx512, 16, {2, 512, 1}, {2, 1024, 2}},
-    {"znver4", 16, Isa::Family::Avx512, 16, {1, 256, 2}, {2, 1024, 2}},
+    {"vbmi", 16, Isa::Family::Avx512, 16, {2, 512, 1}, {2, 1024, 2}, true},
+    {"znver4", 16, Isa::Family::Avx512, 16, {1, 256, 2}, {2, 1024, 2}, true},
     {"avx2", 8, Isa::Family::Avx2, 8, {4, 128, 1}, {4, 128, 1}},
     {"neon", 4, Isa::Family::Neon, 8, {4, 256, 1}, {4, 256, 1}},
     {"generic", 4, Isa::Family::Generic, 1, {2, 128, 1}, {2, 128, 1}},

@@ -4,10 +4,13 @@
 #include "compiler/Passes.h"
 #include "compiler/Target/CPU/Grid.h"
 #include "compiler/Target/CPU/Stages.h"
-#include "compiler/Target/CPU/VectorBuilder.h"
+#include "compiler/Target/CPU/Tabulate.h"
+#include "compiler/Target/CPU/Tile.h"
+#include "compiler/Target/CPU/Traffic.h"
 #include "dialect/IR/Extents.h"
 
 #include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 using namespace fusestep::optim;
@@ -21,26 +24,34 @@ namespace cpu {
 namespace {
 
 constexpr int64_t cacheLineBytes = 64;
-/// The items in a tile, where no block decides that.
-constexpr int64_t tileItems = 512;
 
-/// The buffers that a phase touches and that are not uniform.
-SmallVector<BufferOp> findVarying(PhaseOp phase) {
-  return llvm::filter_to_vector(
-      phase.getParentOp().getOps<BufferOp>(), [&](BufferOp buffer) {
-        return !isUniform(buffer.getExtent()) &&
-               llvm::any_of(buffer->getUsers(), [&](Operation *user) {
-                 return user->getParentOp() == phase;
-               });
-      });
+/// `x`, if `op` is `max(c, abs(x))` for a constant from zero up, and `x` is no
+/// signalling NaN; else null.
+Value matchRaisedMagnitude(Operation *op) {
+  auto choice = dyn_cast<arith::SelectOp>(op);
+  auto test =
+      choice ? choice.getCondition().getDefiningOp<arith::CmpFOp>() : nullptr;
+  if (!test || test.getPredicate() != arith::CmpFPredicate::OGT ||
+      test.getLhs() != choice.getTrueValue() ||
+      test.getRhs() != choice.getFalseValue())
+    return {};
+  auto size = test.getLhs().getDefiningOp<math::AbsFOp>();
+  APFloat least(0.0F);
+  if (!size || !matchPattern(test.getRhs(), m_ConstantFloat(&least)) ||
+      least.isNegative() || least.isNaN())
+    return {};
+  Operation *source = size.getOperand().getDefiningOp();
+  return isa<arith::MulFOp>(source) || source->hasAttr(likelyAttrName)
+             ? size.getOperand()
+             : Value();
 }
 
 class KernelEmitter {
 public:
   KernelEmitter(PhaseOp phase, const Isa &isa)
       : phase(phase), plan(phase.getParentOp()), isa(isa), stages(phase),
-        varying(findVarying(phase)), b(phase.getLoc(), plan),
-        scalars(b, isa, 1) {}
+        traffic(phase, isa), b(phase.getLoc(), plan), scalars(b, isa, 1),
+        tile(b, isa, stages.block) {}
 
   void emit() {
     auto kernel = func::FuncOp::create(
@@ -55,12 +66,19 @@ public:
     };
     for (BufferOp buffer : plan.getOps<BufferOp>())
       bases[buffer] = readAddress();
+    // With the gap, their items do not all compete for one set of the cache.
     for (const Value value : stages.carried)
-      bases[value] = allocate(getCarriedType(value), stages.block);
+      bases[value] =
+          allocate(getCarriedType(value), tile.items + cacheLineBytes);
+    for (const Value value : stages.spread)
+      bases[value] = allocate(getCarriedType(value), tile.blocks);
+    for (ReduceOp reduce : phase.getOps<ReduceOp>())
+      blockPartials[reduce] =
+          allocate(b.getF32Type(), int64_t{tile.blocks} * isa.lanes);
 
     status = arith::ConstantIntOp::create(b, 0, 32);
     for (Operation *op : stages.uniform)
-      emitScalar(op, {});
+      emitScalar(op);
     if (!stages.stages.empty()) {
       place = readAddress();
       emitItems(kernel.getArgument(1));
@@ -101,20 +119,14 @@ private:
     return value.getType().isInteger(1) ? b.getI32Type() : value.getType();
   }
 
-  /// The items whose bits fill a byte, in a phase that has such.
-  [[nodiscard]] unsigned getGranule() const {
-    const auto isPacked = [](BufferOp x) { return x.getStoredBits() == 1; };
-    return llvm::any_of(varying, isPacked) ? 8 : 1;
-  }
-
-  SmallVector<Grid::Line> findLines(int64_t tile) {
+  SmallVector<Grid::Line> findLines() {
     SmallVector<Grid::Line> lines;
-    for (BufferOp buffer : varying) {
+    for (BufferOp buffer : traffic.buffers) {
       const Extent extent = getGridExtent(phase, buffer);
       if (extent != Extent::Row && extent != Extent::Column)
         continue;
       Grid::Line line = {buffer, extent == Extent::Row, bases[buffer],
-                         allocate(b.getF32Type(), tile + Grid::slack)};
+                         allocate(b.getF32Type(), tile.items + Grid::slack)};
       for (AccumulateOp accumulate : phase.getOps<AccumulateOp>())
         if (accumulate.getBufferOp() == buffer) {
           line.isTotal = true;
@@ -128,14 +140,13 @@ private:
   void emitItems(Value count) {
     if (!phase.getOps<PositionOp>().empty())
       firstItem = readPlace(0);
-    const int64_t tile = stages.block != 0 ? stages.block : tileItems;
     const auto forEachTile = [&](function_ref<void(Value, Value)> body) {
-      b.loop(b.index(0), count, tile, [&](Value start) {
+      b.loop(b.index(0), count, tile.items, [&](Value start) {
         const Value left = b.subtract(count, start);
-        body(start, arith::MinSIOp::create(b, left, b.index(tile)));
+        body(start, arith::MinSIOp::create(b, left, b.index(tile.items)));
       });
     };
-    SmallVector<Grid::Line> lines = findLines(tile);
+    SmallVector<Grid::Line> lines = findLines();
     if (lines.empty()) {
       if (stages.block == 0)
         emitStages({b.index(0), count});
@@ -171,112 +182,109 @@ private:
     if (stages.block != 0)
       byTiles();
     else
-      b.branch(grid.hasLongRows(getGranule()), byRows, byTiles);
+      b.branch(grid.hasLongRows(traffic.getGranule()), byRows, byTiles);
   }
 
   void emitStages(const Stretch &stretch) {
     for (LoadOp load : phase.getOps<LoadOp>())
       if (const Value address = stretch.shared.lookup(load.getBuffer()))
         values.map(load.getValue(), scalars.load(address, b.getF32Type()));
-    const Value number =
-        stages.block == 0
-            ? Value()
-            : arith::DivUIOp::create(b, stretch.start, b.index(stages.block));
+    if (stages.block == 0) {
+      emitLoops(stages.stages.front(), stretch);
+      return;
+    }
+    VectorBuilder blocks = tile.getBuilder(stretch.length);
+    const Value first = tile.findBlock(stretch.start);
+    const auto get = [&](Value value) {
+      return blocks.broadcast(values.lookup(value));
+    };
+    const auto define = [&](Value value, Value lanes) {
+      values.map(value, lanes);
+      if (!stages.spread.contains(value))
+        return;
+      // Blocks past the end must not keep a loop from what is likely.
+      if (value.getType().isInteger(1))
+        lanes = blocks.orElse(lanes, b.getBoolAttr(true));
+      VectorBuilder all(b, isa, tile.blocks);
+      storeCarried(all, value, lanes, b.index(0));
+    };
     for (const Stage &stage : stages.stages) {
       for (Operation *op : stage.once)
-        emitScalar(op, number);
+        if (const Value result = emitOp(op, blocks, first, get))
+          define(op->getResult(0), result);
+      for (ReduceOp reduce : stage.reductions)
+        tile.startReduction(reduce.getKind(), blockPartials[reduce]);
       if (!stage.loop.empty() || !stage.reductions.empty())
         emitLoops(stage, stretch);
+      for (ReduceOp reduce : stage.reductions)
+        define(reduce,
+               tile.finishReduction(reduce.getKind(), blockPartials[reduce]));
     }
   }
 
-  /// What a loop combines in a register.
-  struct Partial {
-    Operation *op;
-    Reduction kind;
-  };
-
-  static SmallVector<Partial> findPartials(const Stage &stage,
-                                           const Stretch &stretch) {
-    SmallVector<Partial> partials;
-    for (ReduceOp reduce : stage.reductions)
-      partials.push_back({reduce, reduce.getKind()});
+  /// The totals that a loop combines in a register.
+  static SmallVector<AccumulateOp> findPartials(const Stage &stage,
+                                                const Stretch &stretch) {
+    SmallVector<AccumulateOp> partials;
     for (Operation *op : stage.loop)
       if (auto accumulate = dyn_cast<AccumulateOp>(op);
           accumulate && !stretch.vectors.contains(accumulate.getBuffer()))
-        partials.push_back({op, accumulate.getKind()});
+        partials.push_back(accumulate);
     return partials;
   }
 
-  [[nodiscard]] const Isa::Pace &getPace() const {
-    const auto isPlain = [](BufferOp buffer) {
-      return buffer.getExtent() == Extent::Element &&
-             buffer.getStoredType().isF32();
-    };
-    return llvm::all_of(varying, isPlain) &&
-                   !PhaseOp(phase).getOps<StoreOp>().empty()
-               ? isa.plain
-               : isa.busy;
-  }
-
-  /// Four registers of codes pack into one.
-  [[nodiscard]] unsigned getInterleave(const Stage &stage) const {
-    const auto storesCodes = [](Operation *op) {
-      auto store = dyn_cast<StoreOp>(op);
-      return store && store.getBufferOp().getStoredBits() == 8;
-    };
-    return stages.block != 0 && llvm::any_of(stage.loop, storesCodes)
-               ? 4
-               : getPace().interleave;
-  }
-
   [[nodiscard]] bool isLikely(Operation *op) const {
-    return op->hasAttr(likelyAttrName) && values.contains(op->getOperand(0));
+    return op->hasAttr(likelyAttrName) &&
+           stages.spread.contains(op->getOperand(0));
+  }
+
+  Value holdsForAllBlocks(Value condition) {
+    VectorBuilder all(b, isa, tile.blocks);
+    const Value lanes = loadCarried(all, condition, b.index(0));
+    if (tile.blocks == 1)
+      return lanes;
+    return vector::ReductionOp::create(b, vector::CombiningKind::AND, lanes);
   }
 
   /// Runs a stage over a stretch: interleaved registers while they are full,
   /// and then one masked register at a time.
   void emitLoops(const Stage &stage, const Stretch &stretch) {
     VectorBuilder native(b, isa, isa.lanes);
-    const SmallVector<Partial> partials = findPartials(stage, stretch);
-    Values sums = llvm::map_to_vector(partials, [&](const Partial &partial) {
-      return native.constant(b.getIdentity(partial.kind));
+    const SmallVector<AccumulateOp> partials = findPartials(stage, stretch);
+    Values sums = llvm::map_to_vector(partials, [&](AccumulateOp partial) {
+      return native.constant(b.getIdentity(partial.getKind()));
     });
 
-    const unsigned width = isa.lanes * getInterleave(stage);
+    const Traffic::Widths widths = traffic.getWidths(stages, stage);
+    const unsigned width = widths.trip;
     // The main loop takes what is likely for granted.
     Value whole = b.roundDown(stretch.length, width);
     for (Operation *op : stage.loop)
       if (isLikely(op))
-        whole = arith::SelectOp::create(b, values.lookup(op->getOperand(0)),
+        whole = arith::SelectOp::create(b, holdsForAllBlocks(op->getOperand(0)),
                                         whole, b.index(0));
     sums = b.loop(b.index(0), whole, width, sums, [&](Value i, ValueRange in) {
       emitPrefetches(stage, b.add(stretch.start, i), width);
-      VectorBuilder vectors(b, isa, width);
-      if (llvm::all_of(varying,
-                       [](BufferOp x) { return x.getStoredType().isBF16(); }))
+      VectorBuilder vectors(b, isa, widths.part);
+      if (stages.block == 0 && traffic.isOnlyBFloat())
         vectors.assumeOnlyBFloat();
-      return emitTrip(stage, stretch, vectors, i, in);
+      return emitTrip(stage, stretch, vectors, width, i, in);
     });
-    const unsigned tail = std::max(isa.lanes, getGranule());
+    const unsigned tail = std::max(isa.lanes, traffic.getGranule());
     sums =
         b.loop(whole, stretch.length, tail, sums, [&](Value i, ValueRange in) {
           const Value mask = VectorBuilder(b, isa, tail)
                                  .maskFirst(b.subtract(stretch.length, i));
           VectorBuilder vectors(b, isa, tail, mask);
-          return emitTrip(stage, stretch, vectors, i, in);
+          return emitTrip(stage, stretch, vectors, tail, i, in);
         });
 
     for (auto [partial, sum] : llvm::zip_equal(partials, sums))
-      deliver(partial, b.finish(partial.kind, sum), stretch);
+      deliver(partial, sum, stretch);
   }
 
-  void deliver(const Partial &partial, Value result, const Stretch &stretch) {
-    auto accumulate = dyn_cast<AccumulateOp>(partial.op);
-    if (!accumulate) {
-      values.map(partial.op->getResult(0), result);
-      return;
-    }
+  void deliver(AccumulateOp accumulate, Value partial, const Stretch &stretch) {
+    Value result = b.finish(accumulate.getKind(), partial);
     const Value buffer = accumulate.getBuffer();
     const Type type = accumulate.getBufferOp().getStoredType();
     if (!type.isF32())
@@ -298,9 +306,9 @@ private:
     const auto loops =
         llvm::to_vector(llvm::make_pointer_range(llvm::make_filter_range(
             stages.stages, [](const Stage &s) { return !s.loop.empty(); })));
-    const Isa::Pace &pace = getPace();
+    const Isa::Pace &pace = traffic.getPace();
     size_t turn = 0;
-    for (BufferOp buffer : varying) {
+    for (BufferOp buffer : traffic.buffers) {
       if (buffer.getExtent() != Extent::Element ||
           buffer.getStoredBits() == 1 || loops[turn++ % loops.size()] != &stage)
         continue;
@@ -314,25 +322,75 @@ private:
     }
   }
 
-  /// One trip of a stage's loop, at `offset` within the stretch. Returns the
-  /// new values of its partials.
+  /// One trip of a stage's loop over `width` items at `offset` within the
+  /// stretch, in parts as wide as `vectors`. Returns its new partials.
   Values emitTrip(const Stage &stage, const Stretch &stretch,
-                  VectorBuilder &vectors, Value offset, ValueRange sums) {
+                  VectorBuilder &vectors, unsigned width, Value offset,
+                  ValueRange sums) {
+    const unsigned lanes = vectors.getLanes();
+    VectorBuilder whole(b, isa, width);
+    DenseMap<Value, Value> codes;
+    for (Operation *op : stage.loop)
+      if (lanes < width && readsCodes(op) &&
+          (llvm::isa<LoadOp>(op) || codes.contains(op->getOperand(0))))
+        codes.try_emplace(op->getResult(0),
+                          emitOp(op, whole, b.add(stretch.start, offset),
+                                 [&](Value x) { return codes.at(x); }));
+
+    auto reducers = llvm::map_to_vector(stage.reductions, [&](ReduceOp op) {
+      return Tile::Reducer(tile, op.getKind(), blockPartials[op], offset,
+                           width);
+    });
+    Values results(sums);
+    for (unsigned first = 0; first < width; first += lanes) {
+      const Value at = first == 0 ? offset : b.add(offset, b.index(first));
+      DenseMap<Value, Value> local;
+      for (Operation *op : stage.loop)
+        if (op->getNumResults() == 1 && codes.contains(op->getResult(0)))
+          local[op->getResult(0)] =
+              whole.slice(codes[op->getResult(0)], first, lanes);
+      emitPart(stage, stretch, vectors, at, local);
+      const auto getRegisters = [&](auto op) {
+        return vectors.split(
+            vectors.orElse(fetch(vectors, op.getInput(), at, local),
+                           b.getIdentity(op.getKind())));
+      };
+      for (auto [reduce, reducer] : llvm::zip_equal(stage.reductions, reducers))
+        for (const Value next : getRegisters(reduce))
+          reducer.take(next);
+      for (auto [partial, sum] :
+           llvm::zip_equal(findPartials(stage, stretch), results))
+        sum = combineAll(partial.getKind(), sum, getRegisters(partial));
+    }
+    return results;
+  }
+
+  Value combineAll(Reduction kind, Value partial, Values registers) {
+    // Adding the registers up first keeps the chain between trips short.
+    for (; kind == Reduction::Sum && registers.size() > 1; registers.pop_back())
+      registers.front() = b.combine(kind, registers.front(), registers.back());
+    for (const Value next : registers)
+      partial = b.combine(kind, partial, next);
+    return partial;
+  }
+
+  /// Adds the loop's values to `local`, which may hold some already.
+  void emitPart(const Stage &stage, const Stretch &stretch,
+                VectorBuilder &vectors, Value offset,
+                DenseMap<Value, Value> &local) {
     const Value position = b.add(stretch.start, offset);
-    DenseMap<Value, Value> local;
-    const auto get = [&](Value value) {
-      if (!local.contains(value))
-        local[value] = stages.carried.contains(value)
-                           ? loadCarried(vectors, value, offset)
-                           : vectors.broadcast(values.lookup(value));
-      return local[value];
-    };
+    const auto get = [&](Value x) { return fetch(vectors, x, offset, local); };
     for (Operation *op : stage.loop) {
       Value result;
-      if (touchesLine(op, stretch))
+      if (op->getNumResults() == 1 && local.contains(op->getResult(0)))
+        result = get(op->getResult(0));
+      else if (touchesLine(op, stretch))
         result = emitLineAccess(op, stretch, vectors, offset, get);
       else if (isLikely(op) && !vectors.isMasked())
         result = get(op->getOperand(1));
+      else if (const Value x = matchRaisedMagnitude(op);
+               x && isa.permutesBytes && local.contains(x))
+        result = vectors.raiseMagnitude(get(x), get(op->getOperand(2)));
       else
         result = emitOp(op, vectors, position, get);
       if (!result)
@@ -341,21 +399,23 @@ private:
       if (stages.carried.contains(op->getResult(0)))
         storeCarried(vectors, op->getResult(0), result, offset);
     }
+  }
 
-    Values results(sums);
-    for (auto [partial, sum] :
-         llvm::zip_equal(findPartials(stage, stretch), results)) {
-      const Value next = vectors.orElse(get(partial.op->getOperand(0)),
-                                        b.getIdentity(partial.kind));
-      Values parts = vectors.split(next);
-      // Adding the registers up first keeps the chain between trips short.
-      for (; partial.kind == Reduction::Sum && parts.size() > 1;
-           parts.pop_back())
-        parts.front() = b.combine(partial.kind, parts.front(), parts.back());
-      for (const Value part : parts)
-        sum = b.combine(partial.kind, sum, part);
-    }
-    return results;
+  /// A value's lanes at `offset`, which are brought into `local` if need be.
+  Value fetch(VectorBuilder &vectors, Value value, Value offset,
+              DenseMap<Value, Value> &local) {
+    Value &lanes = local[value];
+    if (lanes)
+      return lanes;
+    if (stages.carried.contains(value))
+      lanes = loadCarried(vectors, value, offset);
+    else if (stages.spread.contains(value))
+      lanes = restoreType(vectors, value,
+                          tile.spread(bases[value], getCarriedType(value),
+                                      offset, vectors.getLanes()));
+    else
+      lanes = vectors.broadcast(values.lookup(value));
+    return lanes;
   }
 
   static bool touchesLine(Operation *op, const Stretch &stretch) {
@@ -386,11 +446,15 @@ private:
 
   Value loadCarried(VectorBuilder &vectors, Value value, Value offset) {
     const Type type = getCarriedType(value);
-    const Value loaded =
-        vectors.load(vectors.address(bases[value], type, offset), type);
-    if (type == value.getType())
-      return loaded;
-    return arith::TruncIOp::create(b, vectors.widen(value.getType()), loaded);
+    return restoreType(
+        vectors, value,
+        vectors.load(vectors.address(bases[value], type, offset), type));
+  }
+
+  Value restoreType(VectorBuilder &vectors, Value value, Value carried) {
+    if (getCarriedType(value) == value.getType())
+      return carried;
+    return arith::TruncIOp::create(b, vectors.widen(value.getType()), carried);
   }
 
   void storeCarried(VectorBuilder &vectors, Value value, Value lanes,
@@ -401,13 +465,13 @@ private:
     vectors.store(lanes, vectors.address(bases[value], type, offset), type);
   }
 
-  /// Emits an operation that runs once for the call, or for block `number`.
-  void emitScalar(Operation *op, Value number) {
+  /// Emits an operation that runs once for the call.
+  void emitScalar(Operation *op) {
     if (auto requirement = dyn_cast<cf::AssertOp>(op)) {
       const Value failed = arith::ConstantIntOp::create(b, ++requirements, 32);
       status = arith::SelectOp::create(b, values.lookup(requirement.getArg()),
                                        status, failed);
-    } else if (const Value result = emitOp(op, scalars, number, [&](Value v) {
+    } else if (const Value result = emitOp(op, scalars, {}, [&](Value v) {
                  return values.lookup(v);
                })) {
       values.map(op->getResult(0), result);
@@ -454,15 +518,18 @@ private:
   PlanOp plan;
   const Isa &isa;
   const Stages stages;
-  const SmallVector<BufferOp> varying;
+  const Traffic traffic;
   LoopBuilder b;
   const Type pointer = b.getType<LLVM::LLVMPointerType>();
   VectorBuilder scalars;
+  Tile tile;
   /// The address of the call's fusestep_place, and its first member.
   Value place, firstItem;
   /// The address of each buffer and of each carried value.
   DenseMap<Value, Value> bases;
-  /// The scalar that stands for each uniform or per-block value.
+  /// The address of each reduction's partial results.
+  DenseMap<Operation *, Value> blockPartials;
+  /// The scalar for each uniform value, and the tile's for each of a block.
   IRMapping values;
   /// Zero, or the number of a requirement that failed.
   Value status;
@@ -489,9 +556,12 @@ struct LowerToCpuPass : impl::LowerToCpuPassBase<LowerToCpuPass> {
         plan.emitError("run -optim-schedule first");
         return signalPassFailure();
       }
-      for (PhaseOp phase : plan.getOps<PhaseOp>())
-        if (phase.hasKernel())
-          cpu::KernelEmitter(phase, *target).emit();
+      for (PhaseOp phase : plan.getOps<PhaseOp>()) {
+        if (!phase.hasKernel())
+          continue;
+        cpu::tabulateCodes(phase, *target);
+        cpu::KernelEmitter(phase, *target).emit();
+      }
       plan.erase();
     }
   }

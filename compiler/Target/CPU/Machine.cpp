@@ -97,8 +97,10 @@ const Isa &Machine::getIsa() const {
   const MCSubtargetInfo &features = *target->getMCSubtargetInfo();
   if (target->getTargetTriple().isAArch64())
     return *findIsa("neon");
-  if (features.checkFeatures("+avx512bw"))
-    return *findIsa(target->getTargetCPU() == "znver4" ? "znver4" : "avx512");
+  if (features.checkFeatures("+avx512vbmi,+avx512dq"))
+    return *findIsa(target->getTargetCPU() == "znver4" ? "znver4" : "vbmi");
+  if (features.checkFeatures("+avx512bw,+avx512dq"))
+    return *findIsa("avx512");
   return *findIsa(features.checkFeatures("+avx2") ? "avx2" : "generic");
 }
 

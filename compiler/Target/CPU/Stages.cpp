@@ -10,10 +10,11 @@ namespace {
 
 using Round = SmallVector<Operation *>;
 
-auto getElementOperands(Operation *op, const Extents &extents) {
-  return llvm::make_filter_range(op->getOperands(), [&](Value operand) {
-    return extents.lookup(operand.getDefiningOp()) == Extent::Element;
-  });
+auto getOperands(Operation *op, Extent extent, const Extents &extents) {
+  return llvm::make_filter_range(
+      op->getOperands(), [&extents, extent](Value operand) {
+        return extents.lookup(operand.getDefiningOp()) == extent;
+      });
 }
 
 /// Groups operations by the number of reductions that must finish before them.
@@ -42,7 +43,7 @@ SmallVector<Round> findRounds(ArrayRef<Operation *> ops,
     unsigned first = UINT_MAX;
     for (Operation *user : op->getUsers())
       first = std::min(first, rounds[user]);
-    if (llvm::all_of(getElementOperands(op, extents),
+    if (llvm::all_of(getOperands(op, Extent::Element, extents),
                      [&](Value operand) { return isUsedIn(operand, first); }) &&
         extents.at(op) == Extent::Element)
       rounds[op] = first;
@@ -77,9 +78,11 @@ Stages::Stages(PhaseOp phase) {
       else
         (extents.at(op) == Extent::Element ? stage.loop : stage.once)
             .push_back(op);
-      for (const Value operand : getElementOperands(op, extents))
+      for (const Value operand : getOperands(op, Extent::Element, extents))
         if (stageOf.at(operand.getDefiningOp()) != index)
           carried.insert(operand);
+      if (isa<ReduceOp>(op) || extents.at(op) == Extent::Element)
+        spread.insert_range(getOperands(op, Extent::Block, extents));
     }
   }
 }

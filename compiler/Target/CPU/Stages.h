@@ -1,4 +1,4 @@
-// Arranges a phase as a series of loops over one block.
+// Arranges a phase as a series of loops over one tile of blocks.
 
 #ifndef FUSESTEP_COMPILER_TARGET_CPU_STAGES_H
 #define FUSESTEP_COMPILER_TARGET_CPU_STAGES_H
@@ -8,7 +8,7 @@
 namespace fusestep::cpu {
 
 struct Stage {
-  /// Runs once for the block, before the loop.
+  /// Runs once for each block, before the loop.
   llvm::SmallVector<mlir::Operation *> once;
   /// Runs for each element.
   llvm::SmallVector<mlir::Operation *> loop;
@@ -28,8 +28,10 @@ struct Stages {
   llvm::SmallVector<mlir::Operation *> uniform;
   llvm::SmallVector<Stage> stages;
   /// Element values that a later stage needs. They wait on the stack, which for
-  /// one block stays in the first-level cache.
+  /// one tile stays in the first-level cache.
   llvm::SetVector<mlir::Value> carried;
+  /// Block values that a loop needs, which wait there too.
+  llvm::SetVector<mlir::Value> spread;
 };
 
 } // namespace fusestep::cpu

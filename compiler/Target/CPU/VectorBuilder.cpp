@@ -64,10 +64,11 @@ Value VectorBuilder::maskFirst(Value length) {
 }
 
 Value VectorBuilder::address(Value base, Type stored, Value index) {
-  if (stored.isInteger(1)) {
+  if (stored.isInteger(1) || stored.isInteger(4)) {
+    const int64_t shift = stored.isInteger(1) ? 3 : 1;
     stored = b.getI8Type();
     index = arith::ShRUIOp::create(b, index,
-                                   arith::ConstantIntOp::create(b, 3, 64));
+                                   arith::ConstantIntOp::create(b, shift, 64));
   }
   return LLVM::GEPOp::create(b, base.getType(), getCarrier(stored), base,
                              ValueRange(index));
@@ -91,19 +92,19 @@ void VectorBuilder::write(Value value, Value address, Value kept) {
     LLVM::StoreOp::create(b, value, address, alignment);
 }
 
-/// The bytes that hold any of the mask's bits.
-Value VectorBuilder::maskBytes() {
+/// The bytes that hold any of the mask's lanes.
+Value VectorBuilder::maskBytes(int64_t perByte) {
   if (!mask)
     return {};
   return vector::ShuffleOp::create(
       b, mask, mask,
-      llvm::map_to_vector(llvm::seq<int64_t>(lanes / 8),
-                          [](int64_t byte) { return 8 * byte; }));
+      llvm::map_to_vector(llvm::seq<int64_t>(lanes / perByte),
+                          [&](int64_t byte) { return perByte * byte; }));
 }
 
 Value VectorBuilder::loadBits(Value address) {
   const Value bytes =
-      read(address, VectorType::get(lanes / 8, b.getI8Type()), maskBytes());
+      read(address, VectorType::get(lanes / 8, b.getI8Type()), maskBytes(8));
   return arith::ExtUIOp::create(
       b, widen(b.getI32Type()),
       LLVM::BitcastOp::create(b, widen(b.getI1Type()), bytes));
@@ -114,7 +115,36 @@ void VectorBuilder::storeBits(Value value, Value address) {
   value = orElse(value, b.getBoolAttr(false));
   write(LLVM::BitcastOp::create(b, VectorType::get(lanes / 8, b.getI8Type()),
                                 value),
-        address, maskBytes());
+        address, maskBytes(8));
+}
+
+/// Each byte becomes a word, whose two bytes take a nibble each.
+Value VectorBuilder::loadNibbles(Value address) {
+  VectorBuilder half(b, isa, lanes / 2);
+  const auto word = [&](int16_t x) {
+    return half.constant(b.getI16IntegerAttr(x));
+  };
+  Value words = arith::ExtUIOp::create(
+      b, half.widen(b.getI16Type()),
+      read(address, half.widen(b.getI8Type()), maskBytes(2)));
+  words =
+      arith::OrIOp::create(b, words, arith::ShLIOp::create(b, words, word(4)));
+  words = arith::AndIOp::create(b, words, word(0x0F0F));
+  return arith::ExtUIOp::create(
+      b, widen(b.getI32Type()),
+      LLVM::BitcastOp::create(b, widen(b.getI8Type()), words));
+}
+
+void VectorBuilder::storeNibbles(Value value, Value address) {
+  VectorBuilder half(b, isa, lanes / 2);
+  value = saturateToBytes(orElse(value, b.getI32IntegerAttr(0)));
+  value = arith::MinUIOp::create(b, value, constant(b.getI8IntegerAttr(15)));
+  value = LLVM::BitcastOp::create(b, half.widen(b.getI16Type()), value);
+  const Value odd =
+      arith::ShRUIOp::create(b, value, half.constant(b.getI16IntegerAttr(4)));
+  write(arith::TruncIOp::create(b, half.widen(b.getI8Type()),
+                                arith::OrIOp::create(b, value, odd)),
+        address, maskBytes(2));
 }
 
 Value VectorBuilder::loadPairs(Value address) {
@@ -141,6 +171,8 @@ Value VectorBuilder::load(Value address, Type stored) {
     return loadPairs(address);
   if (stored.isInteger(1))
     return loadBits(address);
+  if (stored.isInteger(4))
+    return loadNibbles(address);
   Value value = read(address, widen(getCarrier(stored)), mask);
   if (stored.isF16())
     return arith::ExtFOp::create(b, widen(b.getF32Type()), value);
@@ -175,10 +207,16 @@ Value VectorBuilder::roundToBFloat(Value value) {
 Value VectorBuilder::saturateToBytes(Value value) {
   const Type bytes = widen(b.getI8Type());
   const bool wide = isa.family == Isa::Family::Avx512;
-  if ((isa.family != Isa::Family::Avx2 && !wide) || lanes != 4 * isa.lanes) {
+  if ((isa.family != Isa::Family::Avx2 && !wide) || lanes < 4 * isa.lanes) {
     value = arith::MaxSIOp::create(b, value, integer(0));
     value = arith::MinSIOp::create(b, value, integer(UINT8_MAX));
     return arith::TruncIOp::create(b, bytes, value);
+  }
+  if (lanes > 4 * isa.lanes) {
+    VectorBuilder half(b, isa, lanes / 2);
+    const Value low = half.saturateToBytes(slice(value, 0, half.lanes));
+    return concatenate(
+        {low, half.saturateToBytes(slice(value, half.lanes, half.lanes))});
   }
   // x86 packs within each 128 bits of a register. LLVM would put the order
   // right after each of the three packs; once is enough.
@@ -194,16 +232,21 @@ Value VectorBuilder::saturateToBytes(Value value) {
   value = vector::BitCastOp::create(b, cast<VectorType>(parts[0].getType()),
                                     pack("packuswb", bytes, low, high));
   const int64_t quarter = isa.lanes / 4;
-  return vector::ShuffleOp::create(
+  value = vector::ShuffleOp::create(
       b, value, value,
       llvm::map_to_vector(llvm::seq<int64_t>(isa.lanes), [&](int64_t lane) {
         return (lane % quarter * 4) + (lane / quarter);
       }));
+  return LLVM::BitcastOp::create(b, bytes, value);
 }
 
 void VectorBuilder::store(Value value, Value address, Type stored) {
   if (stored.isInteger(1)) {
     storeBits(value, address);
+    return;
+  }
+  if (stored.isInteger(4)) {
+    storeNibbles(value, address);
     return;
   }
   const Type type = widen(getCarrier(stored));
@@ -253,51 +296,17 @@ Value VectorBuilder::orElse(Value value, TypedAttr fallback) {
               : value;
 }
 
-/// Looks one register of indices up in a table that fits a permute.
-Value VectorBuilder::permute(Value index, ArrayRef<double> table) {
-  const auto type = VectorType::get(isa.lanes, b.getF32Type());
-  const auto entries = [&](unsigned first) -> Value {
-    SmallVector<float> values;
-    for (unsigned lane = 0; lane < isa.lanes; ++lane)
-      values.push_back(
-          static_cast<float>(table[(first + lane) % table.size()]));
-    return arith::ConstantOp::create(b, b.getF32VectorAttr(values));
-  };
-  if (isa.family == Isa::Family::Avx2)
-    return call("llvm.x86.avx2.permps", type, {entries(0), index});
-  if (isa.family == Isa::Family::Avx512)
-    return call("llvm.x86.avx512.permvar.sf.512", type, {entries(0), index});
-
-  // NEON permutes bytes: entry i is bytes 4i to 4i + 3 of two registers.
-  VectorBuilder native(b, isa, isa.lanes);
-  index = arith::AndIOp::create(b, index, native.integer(isa.tableLength - 1));
-  index = arith::MulIOp::create(b, index, native.integer(0x04040404));
-  index = arith::AddIOp::create(b, index, native.integer(0x03020100));
-  const auto bytes = VectorType::get(16, b.getI8Type());
-  const auto asBytes = [&](Value value) -> Value {
-    return vector::BitCastOp::create(b, bytes, value);
-  };
-  const Value picked =
-      call("llvm.aarch64.neon.tbl2", bytes,
-           {asBytes(entries(0)), asBytes(entries(isa.lanes)), asBytes(index)});
-  return vector::BitCastOp::create(b, type, picked);
-}
-
-Value VectorBuilder::lookup(Value index, ArrayRef<double> table, Type element) {
-  if (table.size() == 1)
-    return constant(b.getFloatAttr(element, table.front()));
-  if (lanes > 1 && table.size() <= isa.tableLength)
-    return concatenate(llvm::map_to_vector(
-        split(index), [&](Value part) { return permute(part, table); }));
-
-  const size_t half = table.size() / 2;
-  const Value low = lookup(index, table.take_front(half), element);
-  const Value high = lookup(index, table.drop_front(half), element);
-  const Value bit =
-      arith::AndIOp::create(b, index, integer(static_cast<int64_t>(half)));
-  const Value isLow =
-      arith::CmpIOp::create(b, arith::CmpIPredicate::eq, bit, integer(0));
-  return arith::SelectOp::create(b, isLow, low, high);
+Value VectorBuilder::raiseMagnitude(Value value, Value least) {
+  // The greater magnitude, with its sign cleared, in the current rounding mode.
+  constexpr int operation = 0b1011, rounding = 4;
+  VectorBuilder scalars(b, isa, 1);
+  const Value all = arith::ConstantIntOp::create(b, -1, isa.lanes);
+  SmallVector<Value> parts;
+  for (auto [x, y] : llvm::zip_equal(split(value), split(least)))
+    parts.push_back(call(
+        "llvm.x86.avx512.mask.range.ps.512", x.getType(),
+        {x, y, scalars.integer(operation), x, all, scalars.integer(rounding)}));
+  return concatenate(parts);
 }
 
 } // namespace fusestep::cpu

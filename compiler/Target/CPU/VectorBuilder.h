@@ -23,14 +23,15 @@ public:
   /// Its NaNs have no low bits either, and need no care in rounding.
   void assumeOnlyBFloat() { onlyBFloat = true; }
 
+  [[nodiscard]] unsigned getLanes() const { return lanes; }
   [[nodiscard]] bool isMasked() const { return mask != nullptr; }
   [[nodiscard]] mlir::Type widen(mlir::Type element) const;
   /// Spreads a scalar over the lanes; a vector passes through.
   mlir::Value broadcast(mlir::Value value);
   mlir::Value constant(mlir::TypedAttr element);
 
-  /// The address of element `index` of an array of `stored`; for bits, a
-  /// multiple of 8.
+  /// The address of element `index` of an array of `stored`; of a packed
+  /// type, one that begins a byte.
   mlir::Value address(mlir::Value base, mlir::Type stored, mlir::Value index);
   /// Loads values of type `stored`, and widens them as `optim.load` does.
   mlir::Value load(mlir::Value address, mlir::Type stored);
@@ -41,8 +42,15 @@ public:
   mlir::Value lookup(mlir::Value index, llvm::ArrayRef<double> table,
                      mlir::Type element);
 
+  /// The greater of `least` and the magnitude of `value`, which may be a quiet
+  /// NaN. Only for AVX-512.
+  mlir::Value raiseMagnitude(mlir::Value value, mlir::Value least);
+
+  mlir::Value slice(mlir::Value vector, int64_t first, int64_t length);
   /// Cuts a vector into registers.
   llvm::SmallVector<mlir::Value> split(mlir::Value vector);
+  /// Joins a power of two of equal vectors.
+  mlir::Value concatenate(llvm::ArrayRef<mlir::Value> parts);
   /// `value` in the lanes that the mask keeps, and `fallback` in the others.
   mlir::Value orElse(mlir::Value value, mlir::TypedAttr fallback);
   /// A mask for the first `length` lanes; that is an i64.
@@ -55,17 +63,20 @@ private:
   mlir::Value roundToBFloat(mlir::Value value);
   mlir::Value read(mlir::Value address, mlir::Type type, mlir::Value kept);
   void write(mlir::Value value, mlir::Value address, mlir::Value kept);
-  mlir::Value maskBytes();
+  mlir::Value maskBytes(int64_t perByte);
   mlir::Value loadBits(mlir::Value address);
   void storeBits(mlir::Value value, mlir::Value address);
+  mlir::Value loadNibbles(mlir::Value address);
+  void storeNibbles(mlir::Value value, mlir::Value address);
   mlir::Value loadPairs(mlir::Value address);
   mlir::Value packPairs(mlir::Value rounded);
   mlir::Value saturateToBytes(mlir::Value value);
   mlir::Value call(llvm::StringRef intrinsic, mlir::Type result,
                    mlir::ValueRange args);
-  mlir::Value slice(mlir::Value vector, int64_t first, int64_t length);
-  mlir::Value concatenate(llvm::ArrayRef<mlir::Value> parts);
   mlir::Value permute(mlir::Value index, llvm::ArrayRef<double> table);
+  mlir::Value permuteBytes(mlir::Value index, llvm::ArrayRef<uint8_t> table);
+  mlir::Value unpack(mlir::Value x, mlir::Value y, unsigned width, bool high);
+  mlir::Value lookupByPlanes(mlir::Value index, llvm::ArrayRef<double> table);
 
   mlir::ImplicitLocOpBuilder &b;
   const Isa &isa;

@@ -138,6 +138,8 @@ private:
       return "loadScales";
     if (buffer.getStoredBits() == 1)
       return "loadBits";
+    if (buffer.getStoredBits() == 4)
+      return "loadNibbles";
     if (extent == Extent::Element)
       return formatv("template load<{0}>", spellStored(buffer));
     return formatv("template load{0}s<{1}>",
@@ -164,6 +166,8 @@ private:
       line("at.storeScale({0}, {1});", spellIndex(buffer), names[value]);
     else if (buffer.getStoredBits() == 1)
       line("at.storeBits({0}, {1});", spellIndex(buffer), spread(value));
+    else if (buffer.getStoredBits() == 4)
+      line("at.storeNibbles({0}, {1});", spellIndex(buffer), spread(value));
     else
       line("at.template store<{0}>({1}, {2});", spellStored(buffer),
            spellIndex(buffer), spread(value));

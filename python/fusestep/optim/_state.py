@@ -7,9 +7,8 @@ from typing import Any, cast
 import torch
 
 from fusestep._rule import Rule, State, shipped
-from fusestep.optim import _devices, _shards, _tensors
+from fusestep.optim import _devices, _formats, _shards, _tensors
 from fusestep.optim._engine import Engine, Entry, Holdings
-from fusestep.optim._settings import format_of
 from fusestep.optim._tensors import Layout
 
 _MASTERS = ("master_weight", "master_correction")
@@ -42,7 +41,7 @@ def _fit(
             if state.window:
                 transient |= held
             elif state.name in layout and held.get(state.name) is not None:
-                tensors |= _reformat(rule, state, held, layout, formats)
+                tensors |= _reformat(rule, state, held, layout, formats, slot.tensor)
             else:
                 continue
             for name in held:
@@ -64,20 +63,31 @@ def _fit(
 
 
 def _reformat(
-    rule: Rule, state: State, held: Entry, layout: Layout, formats: tuple[object, object]
+    rule: Rule,
+    state: State,
+    held: Entry,
+    layout: Layout,
+    formats: tuple[object, object],
+    weight: torch.Tensor,
 ) -> Entry:
     """The tensors that hold one state, in the layout's format."""
     values, need = held[state.name], layout[state.name]
-    _check(state.name, values, None, need.shape)
+    _check(state.name, values, None, None)
     if state.extent != "element":
         # Torch keeps factors in the weight's type.
         _check(state.name, values, None if values.is_floating_point() else need.dtype, need.shape)
         return {state.name: values.to(need.dtype)}
-    source = _identify(rule, state, values.dtype, formats[0])
-    target = _identify(rule, state, need.dtype, formats[1])
     needs = buffers_of(rule, state, layout)
+    source = _formats.identify(rule, state, values.dtype, held, formats[0])
+    target = _formats.identify(rule, state, need.dtype, needs, formats[1])
     if source != target or _is_sliced(state, held) != _is_sliced(state, needs):
-        held = _convert(state, held, needs, source, target)
+        shape = need.shape
+        if _formats.is_packed(rule, target):
+            packed = _formats.is_packed(rule, source)
+            shape = _formats.unpacked_shape(shape, weight) if packed else tuple(values.shape)
+        if not _formats.is_packed(rule, source):
+            _check(state.name, values, None, shape)
+        held = _convert(state, held, needs, (source, target), shape)
     for name, need in needs.items():
         _check(name, held.get(name), need.dtype, need.shape)
     return {name: held[name] for name in needs}
@@ -105,31 +115,18 @@ def _as_counter(step: Any) -> torch.Tensor:
 
 
 def _check(
-    name: str, tensor: object, dtype: torch.dtype | None, shape: tuple[int, ...]
+    name: str, tensor: object, dtype: torch.dtype | None, shape: tuple[int, ...] | None
 ) -> torch.Tensor:
     if not isinstance(tensor, torch.Tensor):
         found = "missing" if tensor is None else f"a {type(tensor).__name__}, not a tensor"
         raise ValueError(f"the state '{name}' is {found}")
     if reason := _tensors.obstacle(tensor):
         raise ValueError(f"the state '{name}' {reason}")
-    if tensor.shape != shape:
+    if shape not in (None, tensor.shape):
         raise ValueError(f"the state '{name}' has shape {tuple(tensor.shape)}; expected {shape}")
     if dtype not in (None, tensor.dtype):
         raise ValueError(f"the state '{name}' has type {tensor.dtype}; expected {dtype}")
     return tensor
-
-
-def _identify(rule: Rule, state: State, dtype: torch.dtype, setting: object) -> str:
-    if dtype in _tensors.FLOAT_FORMATS:
-        return _tensors.FLOAT_FORMATS[dtype]
-    if dtype != torch.uint8:
-        raise ValueError(f"the state '{state.name}' has type {dtype}, which no format uses")
-    name = format_of(setting, state.name)
-    if name is not None and name in rule.quantized_formats:
-        return name
-    if len(rule.quantized_formats) > 1:
-        raise ValueError(f"the state '{state.name}' holds codes of an unknown format")
-    return rule.quantized_formats[0]
 
 
 def _is_sliced(state: State, items: dict[str, Any]) -> bool:
@@ -137,12 +134,16 @@ def _is_sliced(state: State, items: dict[str, Any]) -> bool:
     return any(len(getattr(item, "shape", ())) == 2 for k, item in items.items() if k != state.name)
 
 
-def _convert(state: State, held: Entry, needs: Layout, source: str, target: str) -> Entry:
+def _convert(
+    state: State, held: Entry, needs: Layout, formats: tuple[str, str], shape: tuple[int, ...]
+) -> Entry:
     """Works on the host, where there is room for an f32 copy of this rank's part."""
-    codes = held[state.name]
-    values = _devices.active.empty(_shards.local(codes).shape, torch.float32, None)
+    source, target = formats
+    if spread := _shards.spread_of(held[state.name]):
+        spread = spread._replace(shape=shape)
+    values = _devices.active.empty(spread.part_shape() if spread else shape, torch.float32, None)
     _transcode(state, values, source, held, sliced=_is_sliced(state, held))
-    if spread := _shards.spread_of(codes):
+    if spread:
         values = spread.join(values)
     values = _shards.part_of(values, needs[state.name].spread)
     parts = _transcode(state, values, target, None, sliced=_is_sliced(state, needs))

@@ -96,6 +96,13 @@ def test_nor_does_any_other_rule_with_8_bit_state(rule):
     "variant",
     [
         ("adamw", "dynamic8", "f16", "sm_80", *EVERY_OPTION),
+        (
+            "ademamix",
+            "exp_avg=mulaw4,exp_avg_slow=fp8,exp_avg_sq=mulaw8",
+            "bf16",
+            "sm_90",
+            *EVERY_OPTION,
+        ),
         ("automagic4", "dynamic8", "bf16", "sm_90", "--axes=1", "--option=polarity_history=63"),
     ],
     ids=lambda variant: variant[0],

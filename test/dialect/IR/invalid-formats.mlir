@@ -1,6 +1,6 @@
 // RUN: fusestep-opt %s -split-input-file -verify-diagnostics
 
-// expected-error @below {{expected a code of type f32, bf16, f16 or ui8, found 'i8'}}
+// expected-error @below {{expected a code of type f32, bf16, f16, ui8 or ui4, found 'i8'}}
 optim.format @q : i8
 
 // -----

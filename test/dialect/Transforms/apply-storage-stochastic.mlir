@@ -1,4 +1,4 @@
-// RUN: fusestep-opt %s -optim-apply-storage='formats=half,b=byte,c=wide stochastic' \
+// RUN: fusestep-opt %s -optim-apply-storage='formats=half,b=byte,c=wide,e=own stochastic' \
 // RUN:   | FileCheck %s --implicit-check-not=@fusestep.stochastic
 // RUN: fusestep-opt %s -optim-apply-storage='formats=half,b=byte' | not grep @fusestep
 
@@ -7,6 +7,9 @@ optim.format @half : f16
 optim.format @byte : ui8 block 32 scales ["top"]
 quantize(%x, %u) { optim.yield %x / 7, max(%x over block) }
 dequantize(%code, %top, %u) { optim.yield %code * %top }
+optim.format @own : ui4
+quantize(%x, %noise, %u) { optim.yield %x + %noise }
+dequantize(%code, %u) { optim.yield %code }
 
 // Only state for each element that is neither precise nor a window takes a format.
 // CHECK: "d" state : f32 per element
@@ -22,26 +25,38 @@ dequantize(%code, %top, %u) { optim.yield %code * %top }
 // CHECK-NEXT: optim.store %[[ROUNDED]], %a
 
 // A code and its neighbours are decoded with the new scale.
-// CHECK:      %[[CODE:.+]] = optim.let %[[B]] / 7
+// CHECK:      %[[RAW:.+]] = optim.let %[[B]] / 7
 // CHECK-NEXT: %[[TOP:.+]] = optim.let max(%[[B]] over block)
 // CHECK-NEXT: %[[STREAM:.+]] = optim.let -3
+// CHECK-NEXT: %[[LAST:.+]] = optim.let 255
+// CHECK-NEXT: %[[STAY:.+]] = optim.let 0
+// CHECK-NEXT: %[[CODE:.+]] = optim.let @fusestep.neighbour(%[[RAW]], %[[STAY]], %[[LAST]])
 // CHECK-NEXT: %[[UNSIGNED:.+]] = optim.let 1
 // CHECK-NEXT: %[[DOWN:.+]] = optim.let -1
-// CHECK-NEXT: %[[LESS:.+]] = optim.let @fusestep.neighbour(%[[CODE]], %[[DOWN]])
+// CHECK-NEXT: %[[LESS:.+]] = optim.let @fusestep.neighbour(%[[CODE]], %[[DOWN]], %[[LAST]])
 // CHECK:      %[[BELOW:.+]] = optim.let %[[LESS]] * %[[TOP]]
-// CHECK:      %[[AT:.+]] = optim.let %{{.+}} * %[[TOP]]
+// CHECK:      %[[AT:.+]] = optim.let %[[CODE]] * %[[TOP]]
 // CHECK:      %[[ABOVE:.+]] = optim.let %{{.+}} * %[[TOP]]
-// CHECK-NEXT: %[[CHOSEN:.+]] = optim.let @fusestep.stochastic.ui8(%[[CODE]], %[[B]], %[[STREAM]], %[[UNSIGNED]], %[[BELOW]], %[[AT]], %[[ABOVE]])
+// CHECK-NEXT: %[[CHOSEN:.+]] = optim.let @fusestep.stochastic.code(%[[CODE]], %[[B]], %[[STREAM]], %[[UNSIGNED]], %[[BELOW]], %[[AT]], %[[ABOVE]])
 // CHECK-NEXT: optim.store %[[CHOSEN]], %b
 // CHECK-NEXT: optim.store %[[TOP]], %b_top
+
+// A format that takes noise does its own rounding.
+// CHECK:      %[[ON:.+]] = optim.let 1
+// CHECK-NEXT: %[[STREAM:.+]] = optim.let -4
+// CHECK-NEXT: %[[NOISE:.+]] = optim.let @fusestep.noise(%[[ON]], %[[STREAM]])
+// CHECK:      %[[OWN:.+]] = optim.let %{{.+}} + %[[NOISE]]
+// CHECK-NEXT: optim.store %[[OWN]], %e
 optim.rule @r(%p: param, %g: grad) {
   %n = optim.let 5
   %a = optim.state "a" : element
   %b = optim.state "b" : element, nonnegative
   %c = optim.state "c" : element
   %d = optim.state "d" : element, precise
+  %e = optim.state "e" : element
   %r = optim.state "r" : row
   %t = optim.state "t" : tensor
   %w = optim.state "w" : element, window %n
-  optim.update %a = 10, %b = 20, %c = %g, %d = %g, %r = 0, %t = 0, %w = %w, %p = %g
+  optim.update %a = 10, %b = 20, %c = %g, %d = %g, %e = %g, %r = 0, %t = 0, %w = %w,
+               %p = %g
 }

@@ -64,7 +64,8 @@ def assert_stores(got, want, fmt, name, allowed, stochastic=False):
 def _decode(optimizer, param):
     state = optimizer.state.get(param, {})
     window = {"signs": decode_window(state, param.shape)} if state.get("pushes") else {}
-    return decode_state(state) | window | {name: exact(state[name]) for name in precise_in(state)}
+    precise = {name: exact(state[name]) for name in precise_in(state)}
+    return decode_state(state, param.shape) | window | precise
 
 
 def _check_member(optimizer, param, row, before, after, relative):
@@ -177,6 +178,15 @@ def assert_trains_like(optimizer, make_peer, steps):
             allowed[index] += arithmetic_error(starts[index], exact(twin), relative)
             assert (exact(param) - exact(twin)).norm() <= allowed[index], f"step {step}, #{index}"
     return peer
+
+
+def assert_unbiased(went_up, chances):
+    """Each row of `went_up` has its chance, and so have all the rows together."""
+    counts, expected = went_up.sum(-1).double(), chances * went_up.shape[-1]
+    variances = expected * (1 - chances)
+    # Bernstein's inequality, for a chance under 1e-6 in each row.
+    assert ((counts - expected).abs() <= 10 + 5.5 * variances.sqrt()).all()
+    assert (counts - expected).sum().abs() <= 10 + 5.5 * variances.sum().sqrt()
 
 
 def states(optimizer):

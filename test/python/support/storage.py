@@ -4,11 +4,12 @@ from math import inf
 
 import torch
 
-from support import dynamic8
+from support import dynamic8, scaled
 from support.originals import Prodigy, ScheduleFree
 from support.tensors import DTYPES, exact
 
 FORMATS = [*DTYPES, "dynamic8"]
+ALL_FORMATS = [*FORMATS, *scaled.FORMATS]
 MIN_8BIT_SIZE = 4096
 
 _FORMAT_OF_DTYPE = {dtype: name for name, dtype in DTYPES.items()} | {torch.uint8: "dynamic8"}
@@ -38,24 +39,35 @@ def precise_in(state):
     return state.keys() & _PRECISE.union(*(_PRECISE_WITH.get(name, ()) for name in state))
 
 
+def _format_in(state, name):
+    named = (fmt.name for fmt in scaled.FORMATS.values() if fmt.scale_name(name) in state)
+    return next(named, format_of(state[name]))
+
+
 def formats_of(state):
     """The format of each moment in one entry of `optimizer.state`."""
     precise = precise_in(state)
     return {
-        name: format_of(tensor)
-        for name, tensor in state.items()
+        name: _format_in(state, name)
+        for name in state
         if not (name.startswith(_NOT_MOMENTS) or name.endswith("_absmax") or name in precise)
     }
 
 
-def decode_state(state):
-    """The f64 value of each moment in one entry of `optimizer.state`."""
-    return {
-        name: dynamic8.decode(state[name], state[f"{name}_absmax"], is_signed(name))
-        if fmt == "dynamic8"
-        else exact(state[name])
-        for name, fmt in formats_of(state).items()
-    }
+def decode_state(state, shape=None):
+    """The f64 value of each moment in one entry of `optimizer.state`.
+
+    Packed codes need the values' `shape` if its last axis is odd.
+    """
+
+    def decode(name, fmt):
+        if fmt in scaled.FORMATS:
+            return scaled.FORMATS[fmt].decode(state, name, is_signed(name), shape)
+        if fmt == "dynamic8":
+            return dynamic8.decode(state[name], state[f"{name}_absmax"], is_signed(name))
+        return exact(state[name])
+
+    return {name: decode(name, fmt) for name, fmt in formats_of(state).items()}
 
 
 def decode_window(state, shape):
@@ -86,6 +98,8 @@ def neighbours(values, fmt):
 
 def stored(values, fmt, name=None):
     """What is left of f64 `values` once they are kept in `fmt` as the state called `name`."""
+    if fmt in scaled.FORMATS:
+        return scaled.FORMATS[fmt].stored(values, is_signed(name))
     if fmt != "dynamic8":
         return values.to(DTYPES[fmt]).double()
     codes = dynamic8.codes_of(values, is_signed(name))

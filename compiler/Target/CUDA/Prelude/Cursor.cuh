@@ -143,6 +143,19 @@ template <Access A> struct Cursor {
         has(i) ? bytes[(skipped + i) >> 3] >> ((skipped + i) & 7) & 1 : 0;
   }
 
+  INLINE void loadNibbles(int index, int (&x)[N]) const {
+    const auto *bytes = buffer<unsigned char>(job, index) + (getPadded(2) >> 1);
+    if constexpr (VECTORS) {
+      const auto *words = (const unsigned *)bytes;
+      EACH x[i] = has(0) ? words[i / 8] >> (i % 8 * 4) & 15 : 0;
+    } else {
+      const int skipped = getPadded(2) & 1;
+      EACH x[i] =
+          has(i) ? bytes[(skipped + i) >> 1] >> ((skipped + i) & 1) * 4 & 15
+                 : 0;
+    }
+  }
+
   // For a tile, where a thread's items may lie in two blocks.
   INLINE void loadScales(int index, float (&x)[N]) const {
     const i64 item = getPadded(BLOCK);
@@ -163,6 +176,17 @@ template <Access A> struct Cursor {
     EACH if (has(i)) bits |= (x[i] & 1u) << i;
     EACH if (i % 8 == 0 && has(i))
         buffer<unsigned char>(job, index)[(getPadded(8) + i) >> 3] = bits >> i;
+  }
+
+  INLINE void storeNibbles(int index, const int (&x)[N]) const {
+    auto *bytes = buffer<unsigned char>(job, index) + (getPadded(2) >> 1);
+    unsigned words[N / 8] = {};
+    EACH if (has(i)) words[i / 8] |= UI4::narrow(x[i]) << (i % 8 * 4);
+    if constexpr (VECTORS) {
+      EACH if (i % 8 == 0 && has(0))((unsigned *)bytes)[i / 8] = words[i / 8];
+    } else {
+      EACH if (i % 2 == 0 && has(i)) bytes[i / 2] = words[i / 8] >> (i % 8 * 4);
+    }
   }
 
   INLINE float loadScale(int index) const {

@@ -47,6 +47,10 @@ struct UI8 {
   static INLINE unsigned narrow(int x) { return x < 0 ? 0 : x > 255 ? 255 : x; }
 };
 
+struct UI4 {
+  static INLINE unsigned narrow(int x) { return x < 0 ? 0 : x > 15 ? 15 : x; }
+};
+
 // The bits of a thread's N elements, moved 128 at a time, or 64 if they are no
 // more. Left to itself, NVRTC splits such stores, and puts a load off until its
 // first use, which costs a second wait for memory.

@@ -4,28 +4,29 @@
 // CHECK:     %[[IN:.+]] = llvm.load %{{.+}} -> !llvm.ptr
 // CHECK:     %[[CODES:.+]] = llvm.load %{{.+}} -> !llvm.ptr
 // CHECK:     %[[TOPS:.+]] = llvm.load %{{.+}} -> !llvm.ptr
-// CHECK:     %[[STACK:.+]] = llvm.alloca %c256_i64{{.*}} x f32
-// CHECK:     scf.for %{{.+}} to %arg1 step %c256_i64
-// CHECK:       scf.for {{.*}} iter_args
+// CHECK:     %[[STACK:.+]] = llvm.alloca %c1088_i64{{.*}} x f32
+// CHECK:     scf.for %{{.+}} to %arg1 step %c1024_i64
+// CHECK:       scf.for
 // CHECK:         llvm.getelementptr %[[IN]][
 // CHECK:         llvm.getelementptr %[[STACK]][
 // CHECK-NEXT:    llvm.store
 
 // Lanes past the end must not reach the maximum.
-// CHECK:       scf.for {{.*}} iter_args(%[[PARTIAL:[a-z0-9]+]] =
+// CHECK:       scf.for
 // CHECK:         %[[MASK:.+]] = arith.cmpi slt
 // CHECK:         %[[KEPT:.+]] = arith.select %[[MASK]]
-// CHECK-NEXT:    %[[BETTER:.+]] = arith.cmpf ogt, %[[KEPT]], %[[PARTIAL]]
+// CHECK:         %[[BETTER:.+]] = arith.cmpf ogt, %[[KEPT]], %[[PARTIAL:.+]] :
 // CHECK-NEXT:    arith.select %[[BETTER]], %[[KEPT]], %[[PARTIAL]]
-// CHECK:       %[[TOP:.+]] = vector.extract
-// CHECK:       %[[AT:.+]] = llvm.getelementptr %[[TOPS]][
-// CHECK-NEXT:  llvm.store %[[TOP]], %[[AT]]
+
+// The tile's four blocks end their reductions together, and only those that exist are stored.
+// CHECK:       llvm.getelementptr %[[TOPS]][
+// CHECK-NEXT:  llvm.intr.masked.store {{.*}} : vector<4xf32>
 
 // CHECK:       scf.for
 // CHECK-NOT:     llvm.getelementptr %[[IN]][
 // CHECK:         llvm.getelementptr %[[STACK]][
 // CHECK-NEXT:    llvm.load
-// CHECK-NOT:     llvm.load
+// CHECK-NOT:     llvm.getelementptr %[[IN]][
 // CHECK:         "llvm.x86.avx2.packuswb"
 // CHECK:         llvm.store
 // CHECK:       scf.for
