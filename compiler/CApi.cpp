@@ -1,8 +1,10 @@
 #include "fusestep/compiler.h"
 
+#include "compiler/Bundle/Bundle.h"
 #include "compiler/Driver/Emit.h"
 #include "compiler/Jit/Jit.h"
 #include "compiler/Target/CUDA/Nvrtc.h"
+#include "fusestep/bundle.h"
 #include "fusestep/float_modes.hpp"
 #include "fusestep/vocabulary.h"
 
@@ -55,6 +57,8 @@ fusestep_status fusestep_rule_load(const char *name_or_path,
                                    fusestep_rule **rule) {
   if (!name_or_path || !rule)
     return reportNull();
+  if (isBundle(name_or_path))
+    return fusestep_bundle_open(name_or_path, rule);
   const DefaultFloatModes modes;
   Expected<std::unique_ptr<Spec>> spec = Spec::load(name_or_path);
   if (!spec)
@@ -70,11 +74,18 @@ fusestep_status fusestep_compile(const char *name_or_path,
                                  fusestep_writer write, void *context) {
   if (!name_or_path || !write)
     return reportNull();
+  if (isBundle(name_or_path))
+    return report(FUSESTEP_BAD_SPEC,
+                  createStringError("'" + Twine(name_or_path) +
+                                    "' is a bundle; expected a spec"));
   const DefaultFloatModes modes;
   Expected<std::unique_ptr<Spec>> spec = Spec::load(name_or_path);
   if (!spec)
     return report(FUSESTEP_BAD_SPEC, spec.takeError());
-  return deliver(emit(**spec, toList(settings)), write, context);
+  const SmallVector<StringRef> list = toList(settings);
+  return deliver(is_contained(list, "emit=bundle") ? makeBundle(**spec, list)
+                                                   : emit(**spec, list),
+                 write, context);
 }
 
 fusestep_status fusestep_list_functions(fusestep_writer write, void *context) {

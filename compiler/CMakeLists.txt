@@ -18,13 +18,16 @@ add_subdirectory(Target/CUDA)
 fusestep_layer(fusestep_driver
   USES fusestep_spec fusestep_plan fusestep_target_cpu fusestep_target_cuda SOURCES
   Driver/Emit.cpp Driver/Pipeline.cpp)
+fusestep_layer(fusestep_bundle USES fusestep_driver SOURCES
+  Bundle/Bundle.cpp Bundle/Coverage.cpp Bundle/Prelink.cpp)
 fusestep_layer(fusestep_jit USES fusestep_driver SOURCES Jit/DiskCache.cpp Jit/Jit.cpp)
 
 add_library(fusestep_compiler SHARED CApi.cpp)
 add_library(fusestep::compiler ALIAS fusestep_compiler)
-target_include_directories(fusestep_compiler PUBLIC include)
+target_include_directories(fusestep_compiler PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_link_libraries(fusestep_compiler
   PUBLIC fusestep::runtime
-  PRIVATE fusestep_jit ${CMAKE_CURRENT_SOURCE_DIR}/Jit/BuildId.ld)
+  PRIVATE fusestep_bundle fusestep_jit ${CMAKE_CURRENT_SOURCE_DIR}/Jit/BuildId.ld)
 target_link_options(fusestep_compiler PRIVATE LINKER:--build-id=sha1)
 fusestep_export_c_api(fusestep_compiler)

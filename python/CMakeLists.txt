@@ -15,6 +15,7 @@ target_include_directories(fusestep_torch_blas PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(fusestep_torch_blas PRIVATE fusestep_headers)
 
 Python_add_library(fusestep_python MODULE
+  native/Arrays.cpp
   native/Binder.cpp native/Collectives.cpp native/Libtorch.cpp native/Module.cpp
   native/TensorReader.cpp native/TorchThreads.cpp)
 target_compile_definitions(fusestep_python PRIVATE

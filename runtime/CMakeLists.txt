@@ -1,9 +1,11 @@
 find_package(Boost 1.81 REQUIRED CONFIG)
 find_package(Threads REQUIRED)
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 add_library(fusestep_headers INTERFACE)
 target_include_directories(fusestep_headers INTERFACE include)
+target_include_directories(fusestep_headers SYSTEM INTERFACE ${DLPACK_INCLUDE_DIR})
 
 # Apart from the rest, so that its tests can reach what the runtime does not export.
 add_library(fusestep_cpu_algebra OBJECT
@@ -21,9 +23,15 @@ target_include_directories(fusestep_cpu_algebra PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(fusestep_cpu_algebra PUBLIC fusestep_headers ${CMAKE_DL_LIBS})
 
 add_library(fusestep_runtime SHARED
+  bundle/Advice.cpp
+  bundle/Bundle.cpp
+  bundle/Host.cpp
+  bundle/Image.cpp
   core/CApi.cpp
   core/Calls.cpp
   core/Commons.cpp
+  core/Dlpack.cpp
+  core/Envelope.cpp
   core/Files.cpp
   core/Group.cpp
   core/Job.cpp
@@ -70,7 +78,7 @@ set_target_properties(fusestep_runtime PROPERTIES OUTPUT_NAME fusestep)
 target_include_directories(fusestep_runtime PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(fusestep_runtime SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_link_libraries(fusestep_runtime
-  PUBLIC fusestep_headers
+  PUBLIC $<BUILD_INTERFACE:fusestep_headers>
   PRIVATE fusestep_cpu_algebra Boost::headers Threads::Threads ${CMAKE_DL_LIBS})
 target_precompile_headers(fusestep_runtime PRIVATE
   <boost/container/small_vector.hpp> <boost/json.hpp> <map> <mutex> <sstream>)

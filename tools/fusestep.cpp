@@ -43,7 +43,9 @@ flags:
   --arch=ARCH            cpu: native (default), avx512, avx2, neon, or an LLVM name
                          cuda: sm_80 (default), sm_90, ...
   --emit=WHAT            plan (default) or mlir; cpu: vector, llvm, asm or object;
-                         cuda: cuda, or through NVRTC ptx, cubin or resources
+                         cuda: cuda, or through NVRTC ptx, cubin or resources;
+                         or bundle, for the runtime alone: repeat a flag to cover
+                         several values, as in --arch=avx2 --arch=sm_80
   -o FILE                Write to FILE instead of standard output
   -h, --help, --version
 )";

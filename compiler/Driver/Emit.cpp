@@ -27,7 +27,7 @@ Expected<std::string> emitForCpu(Compilation &compilation,
     return compilation.emit(machine, cpu::Output::Object);
   return createStringError("cannot emit '" + stage +
                            "' for the CPU; expected plan, mlir, vector, llvm, "
-                           "asm or object");
+                           "asm, object or bundle");
 }
 
 Expected<std::string> emitForGpu(const Compilation &compilation, StringRef arch,
@@ -43,7 +43,7 @@ Expected<std::string> emitForGpu(const Compilation &compilation, StringRef arch,
     return cuda::runNvrtc(*source, arch, FUSESTEP_NVRTC_REPORT);
   return createStringError(
       "cannot emit '" + stage +
-      "' for CUDA; expected plan, mlir, cuda, ptx, cubin or resources");
+      "' for CUDA; expected plan, mlir, cuda, ptx, cubin, resources or bundle");
 }
 
 } // namespace

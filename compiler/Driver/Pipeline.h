@@ -47,6 +47,10 @@ public:
   static llvm::Expected<Compilation> plan(const Spec &spec,
                                           const Variant &variant);
 
+  [[nodiscard]] Compilation clone() const {
+    return Compilation(module.get().clone());
+  }
+
   /// Valid until the plan is lowered.
   [[nodiscard]] optim::PlanOp getPlan() const;
   /// The IR as it now stands.

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
     from fusestep.optim._loaded import OwnOptimizer
 
-__all__ = ["SpecError", "load", "ops", "optim", "rule"]
+__all__ = ["SpecError", "arrays", "load", "ops", "optim", "rule"]
 __version__ = _native.version()
 
 
@@ -54,7 +54,7 @@ def rule(function: Callable[..., object]) -> type[OwnOptimizer]:
 
 def __getattr__(name: str) -> ModuleType:
     # Only the adapter imports torch, and only once it is wanted.
-    if name in ("ops", "optim"):
+    if name in ("arrays", "ops", "optim"):
         return importlib.import_module(f"fusestep.{name}")
     raise AttributeError(
         f"module 'fusestep' has no attribute {name!r}{_errors.suggest(name, __all__)}"

@@ -1,5 +1,6 @@
 // The functions of fusestep._native; _native.pyi describes them.
 
+#include "python/native/Arrays.h"
 #include "python/native/Binder.h"
 #include "python/native/Collectives.h"
 #include "python/native/TorchBlas.h"
@@ -266,6 +267,11 @@ PyMODINIT_FUNC PyInit__native() { // NOLINT(bugprone-reserved-identifier)
   static auto methods = std::to_array<PyMethodDef>({
       define<getVersion>("version"),
       define<readRule>("read_rule"),
+      define<addArray>("add_array"),
+      define<stepArrays>("step_arrays"),
+      define<setThreads>("set_threads"),
+      define<saveState>("save"),
+      define<restoreState>("restore"),
       define<getSignature>("signature"),
       define<compile>("compile"),
       define<listFunctions>("functions"),

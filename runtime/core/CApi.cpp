@@ -1,5 +1,10 @@
 // The C API: checks pointers, and turns exceptions into statuses.
 
+#include "fusestep/bundle.h"
+#include "runtime/bundle/Bundle.h"
+#include "runtime/core/Dlpack.h"
+#include "runtime/core/Files.h"
+#include "runtime/core/Guard.h"
 #include "runtime/core/SavedState.h"
 #include "runtime/cuda/Nvrtc.h"
 
@@ -17,24 +22,6 @@ namespace {
 
 thread_local std::string lastMessage;
 thread_local const char *lastError = "";
-
-/// Runs `action` unless one of the `required` pointers is null.
-template <typename Action>
-fusestep_status guard(std::initializer_list<const void *> required,
-                      const Action &action) noexcept {
-  try {
-    if (std::ranges::count(required, nullptr) > 0)
-      refuse("a required argument is NULL");
-    action();
-    return FUSESTEP_OK;
-  } catch (const Error &error) {
-    return fusestep_fail(error.status, error.what());
-  } catch (const std::bad_alloc &) {
-    return fusestep_fail(FUSESTEP_OUT_OF_MEMORY, "out of memory");
-  } catch (const std::exception &error) {
-    return fusestep_fail(FUSESTEP_SYSTEM, error.what());
-  }
-}
 
 void deliver(size_t *destination, size_t value) {
   if (destination)
@@ -63,6 +50,26 @@ fusestep_status fusestep_rule_create(const fusestep_provider *provider,
     auto made = std::make_shared<Rule>(*provider, std::move(self));
     *rule = new fusestep_rule{std::move(made)};
   });
+}
+
+fusestep_status fusestep_bundle_open(const char *path, fusestep_rule **rule) {
+  return guard({path, rule}, [&] {
+    *rule = new fusestep_rule{bundle::open(MappedFile(path).getBytes(),
+                                           concat("the bundle '", path, "'"))};
+  });
+}
+
+fusestep_status fusestep_bundle_open_memory(const void *data, size_t size,
+                                            fusestep_rule **rule) {
+  return guard({data, rule}, [&] {
+    *rule = new fusestep_rule{bundle::open(
+        {static_cast<const std::byte *>(data), size}, "the bundle")};
+  });
+}
+
+fusestep_status fusestep_from_dlpack(const DLTensor *source,
+                                     fusestep_tensor *tensor) {
+  return guard({source, tensor}, [&] { *tensor = fromDlpack(*source); });
 }
 
 const char *fusestep_rule_signature(const fusestep_rule *rule) {

@@ -1,31 +1,19 @@
-// The file is a Preamble, a header in JSON, the buffers that the header lists,
-// in row-major order, and the XXH3 hash of all that. Numbers are little-endian.
+// The file is an envelope round the buffers that its header lists, in row-major
+// order.
 
 #include "runtime/core/SavedState.h"
 
+#include "runtime/core/Envelope.h"
 #include "runtime/core/Files.h"
-#include "runtime/core/Json.h"
 #include "runtime/cpu/Strided.h"
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include <array>
-#include <bit>
-#include <cstring>
-
 namespace fusestep::runtime {
 namespace {
 
-static_assert(std::endian::native == std::endian::little);
-
-using Bytes = std::span<const std::byte>;
-
-struct Preamble {
-  std::array<char, 8> magic = {'F', 'U', 'S', 'E', 'S', 'T', 'E', 'P'};
-  uint64_t format = 1;
-  uint64_t headerBytes = 0;
-};
+constexpr Preamble savedState("FUSESTEP", 1);
 
 template <typename T> Bytes asBytes(const T &value) {
   return std::as_bytes(std::span(&value, 1));
@@ -106,28 +94,6 @@ void fill(Optimizer &optimizer, const Tensor &tensor, const std::byte *from) {
   }
 }
 
-/// Returns the header, and leaves `file` at the buffers.
-json::value openEnvelope(Bytes &file) {
-  Preamble found;
-  uint64_t hash = 0;
-  if (file.size() < sizeof found + sizeof hash ||
-      std::memcmp(file.data(), found.magic.data(), found.magic.size()) != 0)
-    refuse("it is not saved fusestep state");
-  std::memcpy(&found, file.data(), sizeof found);
-  if (found.format != Preamble().format)
-    refuse("it has format ", found.format, ", and this runtime reads format ",
-           Preamble().format);
-  std::memcpy(&hash, file.last(sizeof hash).data(), sizeof hash);
-  file = file.first(file.size() - sizeof hash);
-  if (hash != XXH3_64bits(file.data(), file.size()) ||
-      found.headerBytes > file.size() - sizeof found)
-    refuse("it is truncated or damaged");
-  const auto *header =
-      reinterpret_cast<const char *>(file.data() + sizeof found);
-  file = file.subspan(sizeof found + found.headerBytes);
-  return json::parse({header, found.headerBytes});
-}
-
 void expectEqual(std::string_view what, const json::value &saved,
                  const json::value &present) {
   if (saved != present)
@@ -189,7 +155,8 @@ void matchCommons(Optimizer &optimizer, size_t group, const json::object &saved,
 }
 
 void restore(Optimizer &optimizer, Bytes file) {
-  const json::value header = openEnvelope(file);
+  const json::value header =
+      openEnvelope(file, savedState, "saved fusestep state");
   expectEqual("rule", header.at("rule"), json::string(optimizer.rule->name));
   std::vector<Group> groups =
       readGroups(optimizer, header.at("groups").as_array());
@@ -264,7 +231,9 @@ void saveState(Optimizer &optimizer, const std::string &path) {
     XXH3_64bits_update(&hash, bytes.data(), bytes.size());
     file.write(bytes);
   };
-  write(asBytes(Preamble{.headerBytes = header.size()}));
+  Preamble preamble = savedState;
+  preamble.headerBytes = header.size();
+  write(asBytes(preamble));
   write(std::as_bytes(std::span(header)));
   std::vector<std::byte> tile(size_t{1} << 20);
   for (const Tensor *tensor : tensors) {

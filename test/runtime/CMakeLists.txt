@@ -3,7 +3,9 @@ include(GoogleTest)
 
 add_executable(fusestep-runtime-tests
   BuiltinsTest.cpp
+  BundleTest.cpp
   CopyTest.cpp
+  DlpackTest.cpp
   ErrorsTest.cpp
   ExtentsTest.cpp
   GroupStateTest.cpp
@@ -20,6 +22,7 @@ add_executable(fusestep-runtime-tests
   Support.cpp
   ThreadsTest.cpp)
 target_link_libraries(fusestep-runtime-tests PRIVATE fusestep::compiler GTest::gtest)
+target_include_directories(fusestep-runtime-tests SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_compile_definitions(fusestep-runtime-tests PRIVATE
   FUSESTEP_SCRATCH_DIR="${CMAKE_CURRENT_BINARY_DIR}/scratch"
   FUSESTEP_TEST_CACHE_DIR="${cache}")

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from fusestep.optim import _autograd, _ranks, _settings, _shards, _stacks
+from fusestep import _keywords
+from fusestep.optim import _autograd, _ranks, _shards, _stacks
 from fusestep.optim._accumulation import Accumulator
 from fusestep.optim._hooks import Hooks
 from fusestep.optim._settings import Group
@@ -162,7 +163,7 @@ class Backward:
             group = self._group(engine, index)
             if self._accumulator:
                 step = self._optimizer.state.get(weight, {}).get("step", 0)
-                self._accumulator.add(weight, (_settings.seed_of(group), index), step)
+                self._accumulator.add(weight, (_keywords.seed_of(group), index), step)
             if weight.grad is None or not group.get("in_backward"):
                 return
             if id(weight) in self._updated:

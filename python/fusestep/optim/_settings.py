@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
-import operator
 from collections.abc import Mapping
 from typing import Any
 
 import torch
 
-from fusestep import _native
+from fusestep import _keywords, _native
 from fusestep._rule import Rule
 from fusestep.optim import _devices, _tensors
 
@@ -31,13 +29,6 @@ COMMON_DEFAULTS = STORAGE_DEFAULTS | PLACEMENT_DEFAULTS | STEP_DEFAULTS
 FIXED: Group = {"args": None, "differentiable": False}
 
 _VARIANT = (*(name for name in COMMON_DEFAULTS if name != "max_grad_norm"), *FIXED, "capturable")
-
-# The values of some keywords, in the order of the runtime's numbers for them.
-_CHOICES: dict[str, tuple[object, ...]] = {
-    "rounding": ("nearest", "stochastic"),
-    "master_weights": (None, "f32", "split"),
-    "in_backward": (False, True, "local"),
-}
 
 
 def refuse_unsupported(settings: Mapping[str, Any]) -> None:
@@ -92,28 +83,15 @@ def _apply_variant(
     refuse_unsupported(group)
     _refuse_capture_on_host(group)
     group = rule.options | COMMON_DEFAULTS | group
-    if _choose(group, "in_backward") and group["max_grad_norm"] is not None:
+    if _keywords.choose(group, "in_backward") and group["max_grad_norm"] is not None:
         raise ValueError(
             "max_grad_norm needs every gradient before the first update, so it cannot be combined "
             "with stepping in backward; pass max_grad_norm=None or in_backward=False"
         )
     integers = (*rule.options, *PLACEMENT_DEFAULTS, "min_8bit_size", "flatten_from")
-    options = {name: min(_as_integer(name, group[name]), 2**63 - 1) for name in integers} | {
-        "stochastic": _choose(group, "rounding"),
-        "master_weights": _choose(group, "master_weights"),
-        "seed": seed_of(group),
-    }
-    for name, value in options.items():
-        _native.set_option(binder, index, name, value)
-
+    _keywords.set_options(binder, index, group, integers)
     _native.set_format(binder, index, None, default_format)
-    chosen = group.get("state_format")
-    for state, fmt in chosen.items() if isinstance(chosen, Mapping) else [(None, chosen)]:
-        if fmt is None:
-            continue
-        if not isinstance(fmt, str):
-            raise ValueError(f"state_format must be a name or a dict of names, found {chosen!r}")
-        _native.set_format(binder, index, state, fmt)
+    _keywords.set_formats(binder, index, group.get("state_format"))
 
 
 def _apply_hyper(
@@ -122,26 +100,8 @@ def _apply_hyper(
     given = group.get(name, defaults)
     if name == "lr" and isinstance(given, torch.Tensor) and _stays_on_gpu(given, group):
         _native.bind_hyper(binder, index, name, _tensors.describe(given, name, written=False))
-        return
-    try:
-        members = given if len(defaults) > 1 or given is defaults else [given]
-        values = [_as_real(value) for value in members]
-    except (TypeError, ValueError, RuntimeError) as error:
-        wanted = f"{len(defaults)} numbers" if len(defaults) > 1 else "a number"
-        raise ValueError(f"{name} must be {wanted}, found {given!r}") from error
-    _native.set_hyper(binder, index, name, values or [math.nan])
-
-
-def seed_of(group: Group) -> int:
-    seed = group.get("seed")
-    return 0 if seed is None else _as_integer("seed", seed) % 2**63
-
-
-def _choose(group: Group, name: str) -> int:
-    choices = _CHOICES[name]
-    if group[name] not in choices:
-        raise ValueError(f"{name} must be one of {choices}, found {group[name]!r}")
-    return choices.index(group[name])
+    else:
+        _keywords.set_hyper(binder, index, name, given, defaults)
 
 
 def _stays_on_gpu(value: torch.Tensor, group: Group) -> bool:
@@ -158,21 +118,3 @@ def _refuse_capture_on_host(group: Group) -> None:
         group.get("offload") or any(_devices.active.gpu_of(p) is None for p in group["params"])
     ):
         raise NotImplementedError("capturable=True needs weights and state on a GPU")
-
-
-def _as_real(value: Any) -> float:
-    """The runtime takes NaN for None, so a NaN that the user computed must not get there."""
-    if value is None:
-        return math.nan
-    if isinstance(value, str) or math.isnan(real := float(value)):
-        raise ValueError("not a number")
-    return real
-
-
-def _as_integer(name: str, value: Any) -> int:
-    try:
-        return operator.index(value)
-    except TypeError:
-        if isinstance(value, float) and value.is_integer():
-            return int(value)
-        raise ValueError(f"{name} must be a bool or an integer, found {value!r}") from None
