@@ -51,10 +51,10 @@ __attribute__((visibility("hidden"))) uint32_t arc4random(void) {
 target_sources(fusestep_compiler PRIVATE ${arc4random})
 
 function(fusestep_install_in_wheel target folder rpath)
-  set_target_properties(${target} PROPERTIES INSTALL_RPATH "${rpath}")
+  set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH "${rpath}")
   install(TARGETS ${target}
-    RUNTIME DESTINATION ${folder} COMPONENT wheel
-    LIBRARY DESTINATION ${folder} COMPONENT wheel ${ARGN})
+    RUNTIME DESTINATION ${folder} COMPONENT wheel EXCLUDE_FROM_ALL
+    LIBRARY DESTINATION ${folder} COMPONENT wheel EXCLUDE_FROM_ALL ${ARGN})
 endfunction()
 fusestep_install_in_wheel(fusestep_python fusestep $ORIGIN/lib)
 fusestep_install_in_wheel(fusestep fusestep/bin $ORIGIN/../lib)

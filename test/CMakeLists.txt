@@ -9,6 +9,7 @@ add_test(NAME demo COMMAND fusestep-demo --no-timing)
 add_test(NAME demo-muon COMMAND fusestep-demo --muon)
 set_tests_properties(lit demo demo-muon PROPERTIES ENVIRONMENT FUSESTEP_CACHE_DIR=${cache})
 
+add_subdirectory(examples)
 add_subdirectory(runtime)
 add_subdirectory(emulated)
 add_subdirectory(cuda)

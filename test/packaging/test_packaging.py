@@ -1,7 +1,6 @@
 """The wheel and the kit that `tools/dev gpu-kit` leaves, used away from the checkout."""
 
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -12,8 +11,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from isolation import BUILD, ROOT, output, run
 
-BUILD = Path(__file__).parents[2] / "build"
 SYSTEM_LIBRARY = re.compile(r"lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s)\.so")
 
 STEP = """
@@ -25,15 +24,20 @@ torch.optim.AdamW([theirs]).step()
 torch.testing.assert_close(ours, theirs)
 """
 
+MODEL = """
+import torch
+model = torch.nn.Linear(128, 64)
+"""
 
-def run(*command, cwd, **variables):
-    environment = {"PATH": os.defpath, "HOME": os.devnull} | variables
-    return subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
-
-
-def output(result):
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
+TRAIN = """
+inputs, losses = torch.randn(32, 128), []
+for _ in range(20):
+    losses.append(model(inputs).square().mean())
+    losses[-1].backward()
+    optimizer.step()
+    optimizer.zero_grad()
+assert losses[-1] < losses[0]
+"""
 
 
 def make_python(folder):
@@ -55,10 +59,16 @@ def wheel():
 
 
 @pytest.fixture(scope="module")
-def installed(wheel, tmp_path_factory):
+def installed(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("installed")
-    install = ["-m", "pip", "--isolated", "install", "--no-index", "--no-compile", wheel]
-    output(run(make_python(folder), *install, cwd=folder))
+    python = make_python(folder)
+    if request.config.getoption("from_git"):
+        # This keeps the environment, which may say where pip finds the build's requirements.
+        command = [python, "-m", "pip", "install", "--verbose", f"git+{ROOT.as_uri()}"]
+        subprocess.run(command, cwd=folder, check=True)
+    else:
+        install = ["-m", "pip", "--isolated", "install", "--no-index", "--no-compile"]
+        output(run(python, *install, request.getfixturevalue("wheel"), cwd=folder))
     return folder
 
 
@@ -85,6 +95,22 @@ def test_steps_and_caches_its_kernels(installed, tmp_path):
     python = installed / "bin" / "python"
     output(run(python, "-c", STEP, cwd=tmp_path, FUSESTEP_CACHE_DIR=tmp_path))
     assert any(path.is_file() for path in tmp_path.rglob("*"))
+
+
+def test_readme_example(installed, tmp_path):
+    """Each block of Python in the README makes an `optimizer` that trains a `model`."""
+    blocks = re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / "README.md").read_text(), re.M | re.S)
+    for language, text in blocks:
+        if language == "mlir":
+            (tmp_path / (re.search(r"optim.rule @(\w+)", text)[1] + ".mlir")).write_text(text)
+    examples = [MODEL + text + TRAIN for language, text in blocks if language == "python"]
+    assert examples
+    (tmp_path / "readme.py").write_text("".join(examples))
+    output(run(installed / "bin" / "python", "readme.py", cwd=tmp_path))
+
+
+def test_numpy_example(installed, tmp_path):
+    output(run(installed / "bin" / "python", ROOT / "examples" / "04_numpy.py", cwd=tmp_path))
 
 
 def test_build_id_survives_stripping(installed):

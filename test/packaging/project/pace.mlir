@@ -1,0 +1,3 @@
+optim.func @pace(%g) {
+  optim.yield 0.25 * %g
+}
