@@ -6,6 +6,10 @@ target_link_libraries(fusestep PRIVATE fusestep::compiler)
 
 add_executable(fusestep-opt fusestep-opt.cpp)
 target_link_libraries(fusestep-opt PRIVATE fusestep_driver)
+# The precompiled header is for -fPIC, not -fPIE.
+set_target_properties(fusestep-opt PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+target_compile_options(fusestep-opt PRIVATE -fPIC)
+target_precompile_headers(fusestep-opt REUSE_FROM fusestep_precompiled)
 
 # For `tools/dev lint`. It needs Clang's headers, and takes its symbols from clang-tidy.
 add_library(fusestep_tidy_scope MODULE EXCLUDE_FROM_ALL TidyScope.cpp)
