@@ -1,6 +1,7 @@
 """The catalogue's rules beside their originals, over whole runs and across checkpoints."""
 
 import inspect
+from functools import partial
 
 import pytest
 import torch
@@ -63,17 +64,29 @@ def test_the_defaults_are_the_originals(row):
     checked_training(bare.build(weights()), bare, steps=3)
 
 
-@every_option
-def test_a_run_begun_with_the_original_continues(row):
+def assert_continues(build, name, **keywords):
     params = [*weights([(9, 31), (70,)]), parameter(torch.zeros(3))]
-    theirs = train(original(row)(params), 3)
+    theirs = train(build(params), 3)
     starts = [exact(param) for param in params]
-    kept = {k: v for k, v in row.settings.items() if k == "clip_lambda"}
-    ours = getattr(fusestep.optim, row.class_name)(list(map(parameter, starts)), lr=0.5, **kept)
+    ours = getattr(fusestep.optim, name)(list(map(parameter, starts)), lr=0.5, **keywords)
     ours.load_state_dict(theirs.state_dict())
     pairs = (parameters_of(train(optimizer, 4, start=3)) for optimizer in (ours, theirs))
     for start, got, want in zip(starts, *pairs, strict=True):
         assert (exact(got) - exact(want)).norm() <= 1e-5 * (exact(want) - start).norm()
+
+
+@every_option
+def test_a_run_begun_with_the_original_continues(row):
+    # ADOPT's original does not save its function.
+    unsaved = {name: value for name, value in row.settings.items() if name == "clip_lambda"}
+    assert_continues(original(row), row.class_name, **unsaved)
+
+
+def test_so_does_one_begun_with_timms_adopt():
+    build = partial(pytest.importorskip("timm.optim").Adopt, **table.ADOPT.settings, decoupled=True)
+    assert_continues(build, "ADOPT")
+    with pytest.raises(NotImplementedError, match="caution"):
+        assert_continues(partial(build, caution=True), "ADOPT")
 
 
 def test_torchs_adagrad_loads_from_before_its_first_step():

@@ -42,3 +42,13 @@ class ADOPT(FusedOptimizer):
                 "clip_lambda cannot be a function; for `lambda step: step**x`, pass the number x"
             )
         return group | {"clipped": False, "clip_lambda": 0} if power is None else group
+
+    def _upgrade(self, checkpoint: dict[str, Any]) -> dict[str, Any]:
+        # timm's Adopt has the same state, with other words for its settings, and two more.
+        groups = checkpoint["param_groups"]
+        for name in ("caution", "corrected_weight_decay"):
+            if any(group.get(name) for group in groups):
+                raise NotImplementedError(f"the checkpoint has {name}=True, which ADOPT lacks")
+        words = {"clip_exp": "clip_lambda", "decoupled": "decouple"}
+        groups = [{words.get(key, key): value for key, value in g.items()} for g in groups]
+        return checkpoint | {"param_groups": groups}
