@@ -12,7 +12,18 @@ from torch.distributed.tensor.placement_types import _StridedShard
 from support import devices, sharding
 from support.checks import assert_identical, snapshot
 from support.sharding import GALORE, MUON, Case, gathered, give_gradients
-from support.table import ADAFACTOR, ADAMW, AUTOMAGIC4, LAMB, RULES, SCHEDULED_ADEMAMIX
+from support.table import (
+    ADAFACTOR,
+    ADAMW,
+    ASGD,
+    AUTOMAGIC4,
+    CAME,
+    LAMB,
+    PRODIGY,
+    RULES,
+    SCHEDULE_FREE,
+    SCHEDULED_ADEMAMIX,
+)
 from support.tensors import gradient, parameter, parameters_of, weights
 
 pytestmark = [
@@ -65,7 +76,7 @@ if ON_HOST:
         # More than one turn for each rank.
         "large-galore": along_first(GALORE, [(2100, 2000)] * 4, steps=1),
     }
-    CLOSE |= {str(row): along_first(row, UNEVEN) for row in RULES}
+    CLOSE |= {str(row): along_first(row, UNEVEN) for row in (*RULES, ASGD, CAME, PRODIGY)}
     CLOSE |= {
         "several-chunks": along_first(AUTOMAGIC4, [(301, 1001)]),
         "flattened": along_first(ADAFACTOR.using(flatten_from=3), [(5, 2, 3, 3)]),
@@ -156,6 +167,12 @@ def change_of_format(mesh):
     return gathered(optimizer)
 
 
+def change_of_mode(mesh):
+    optimizer = along_first(SCHEDULE_FREE, UNEVEN).train(mesh)
+    optimizer.eval()
+    return gathered(optimizer)
+
+
 def refusals(mesh):
     def attempt(action):
         with pytest.raises((ValueError, NotImplementedError)) as caught:
@@ -197,6 +214,7 @@ EXTRA = [
     overflow_on_one_rank,
     partial_gradient,
     change_of_format,
+    change_of_mode,
     refusals,
 ]
 
@@ -293,6 +311,9 @@ class TestOnHost:
     def test_state_is_converted_slice_by_slice(self):
         want = by_slices(along_first(ADAMW, RAGGED), [{}, FOUR_BIT, EIGHT_BIT])
         assert_identical(agreed(on_ranks(3), "change_of_format"), want)
+
+    def test_schedule_free_weights_move_to_their_average(self):
+        assert_identical(agreed(on_ranks(3), "change_of_mode"), change_of_mode(None))
 
     def test_collectives_do_not_grow_with_the_tensors(self):
         few, many = agreed(on_ranks(3), "count_collectives")
