@@ -27,24 +27,24 @@ optim.func @mulaw.decode(%code, %unsigned, %zero, %m) {
   optim.yield select(%unsigned, %size, copysign(%size, frombits(%rank)))
 }
 
-// Signed: 4 chords of 32 codes. Unsigned state holds squares, and has 16 chords of 16.
+// 8 chords of 16 codes, as in G.711. Unsigned state holds squares, and has 16 chords.
 optim.format @mulaw8 : ui8 block 64 scales ["mulaw8_absmax"]
 quantize(%value, %noise, %unsigned) {
   %x = optim.let @blocks.screen(%value)
   %scale = optim.let max(0, max(select(%unsigned, %x, abs(%x)) over block))
-  optim.yield @mulaw.encode(%x, %scale, %noise, %unsigned, 128, select(%unsigned, 4, 5)), %scale
+  optim.yield @mulaw.encode(%x, %scale, %noise, %unsigned, 128, 4), %scale
 }
 dequantize(%code, %scale, %unsigned) {
-  optim.yield @mulaw.decode(%code, %unsigned, 128, select(%unsigned, 4, 5)) * %scale
+  optim.yield @mulaw.decode(%code, %unsigned, 128, 4) * %scale
 }
 
-// Signed: 2 chords of 4 codes. Unsigned: 8 chords of 2.
+// 4 chords of 2 codes, or 8 if unsigned.
 optim.format @mulaw4 : ui4 block 64 scales ["mulaw4_absmax"]
 quantize(%value, %noise, %unsigned) {
   %x = optim.let @blocks.screen(%value)
   %scale = optim.let max(0, max(select(%unsigned, %x, abs(%x)) over block))
-  optim.yield @mulaw.encode(%x, %scale, %noise, %unsigned, 8, select(%unsigned, 1, 2)), %scale
+  optim.yield @mulaw.encode(%x, %scale, %noise, %unsigned, 8, 1), %scale
 }
 dequantize(%code, %scale, %unsigned) {
-  optim.yield @mulaw.decode(%code, %unsigned, 8, select(%unsigned, 1, 2)) * %scale
+  optim.yield @mulaw.decode(%code, %unsigned, 8, 1) * %scale
 }

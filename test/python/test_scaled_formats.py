@@ -22,7 +22,7 @@ from support.checks import (
 )
 from support.scaled import BLOCK
 from support.storage import decode_state, formats_of
-from support.table import ADAMW, LAMB
+from support.table import ADAMW, CAME, LAMB
 from support.tensors import DEVICE, exact, noise, parameter, train, twins, weights
 
 # A tie to within f32 rounding: the reciprocal, two products and a sum.
@@ -195,6 +195,13 @@ def test_formats_with_blocks_of_one_length_mix():
     optimizer = ADAMW.build([param], state_format=choice)
     checked_training(optimizer, ADAMW)
     assert formats_of(optimizer.state[param]) == choice
+
+
+@pytest.mark.standin
+@pytest.mark.parametrize("shape", [(67, 63), (130, 3, 3), (9, 512)], ids=str)
+def test_packed_codes_beside_rows_and_columns(shape):
+    optimizer = CAME.build(weights([shape]), state_format="mulaw4", min_8bit_size=1)
+    checked_training(optimizer, CAME)
 
 
 def test_those_with_other_lengths_are_refused():

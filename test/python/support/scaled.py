@@ -73,7 +73,7 @@ class Format:
         """Each magnitude first moves up by `nudge` of itself and of the first chord's span."""
         values, levels = _finite(values), self.levels(signed)
         ratios = (values.abs() / for_each_element(scales_of(values), values.shape)).nan_to_num(0.0)
-        ratios = ratios + nudge * (ratios + 32 * levels[1])
+        ratios = ratios + nudge * (ratios + 16 * levels[1])
         ranks = torch.bucketize(ratios.contiguous(), (levels[:-1] + levels[1:]) / 2)
         return values.sign().long() * (ranks if signed else ranks.clamp(min=1))
 
@@ -92,6 +92,6 @@ class Format:
 
 FORMATS = {
     "fp8": Format("fp8", 8, _E4M3, _E4M3),
-    "mulaw8": Format("mulaw8", 8, _mu_law(4, 32), _mu_law(16, 16)),
-    "mulaw4": Format("mulaw4", 4, _mu_law(2, 4), _mu_law(8, 2)),
+    "mulaw8": Format("mulaw8", 8, _mu_law(8, 16), _mu_law(16, 16)),
+    "mulaw4": Format("mulaw4", 4, _mu_law(4, 2), _mu_law(8, 2)),
 }
