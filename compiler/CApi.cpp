@@ -1,6 +1,7 @@
 #include "fusestep/compiler.h"
 
 #include "compiler/Bundle/Bundle.h"
+#include "compiler/Check/Check.h"
 #include "compiler/Driver/Emit.h"
 #include "compiler/Jit/Jit.h"
 #include "compiler/Target/CUDA/Nvrtc.h"
@@ -51,6 +52,13 @@ fusestep_status specialize(void *spec, const char *const *settings,
 
 void destroy(void *spec) { delete static_cast<Spec *>(spec); }
 
+fusestep_status createRule(std::unique_ptr<Spec> spec, fusestep_rule **rule) {
+  const std::string signature = spec->getSignature();
+  const fusestep_provider provider = {FUSESTEP_ABI_VERSION, signature.c_str(),
+                                      spec.release(), specialize, destroy};
+  return fusestep_rule_create(&provider, rule);
+}
+
 } // namespace
 
 fusestep_status fusestep_rule_load(const char *name_or_path,
@@ -63,10 +71,7 @@ fusestep_status fusestep_rule_load(const char *name_or_path,
   Expected<std::unique_ptr<Spec>> spec = Spec::load(name_or_path);
   if (!spec)
     return report(FUSESTEP_BAD_SPEC, spec.takeError());
-  const std::string signature = (*spec)->getSignature();
-  const fusestep_provider provider = {FUSESTEP_ABI_VERSION, signature.c_str(),
-                                      spec->release(), specialize, destroy};
-  return fusestep_rule_create(&provider, rule);
+  return createRule(std::move(*spec), rule);
 }
 
 fusestep_status fusestep_compile(const char *name_or_path,
@@ -86,6 +91,22 @@ fusestep_status fusestep_compile(const char *name_or_path,
   return deliver(is_contained(list, "emit=bundle") ? makeBundle(**spec, list)
                                                    : emit(**spec, list),
                  write, context);
+}
+
+fusestep_status fusestep_check(const char *name_or_path,
+                               const char *const *settings,
+                               fusestep_writer write, void *context) {
+  if (!name_or_path || !write)
+    return reportNull();
+  const DefaultFloatModes modes;
+  Expected<std::unique_ptr<Spec>> spec = Spec::load(name_or_path);
+  if (!spec)
+    return report(FUSESTEP_BAD_SPEC, spec.takeError());
+  mlir::Operation *module = (*spec)->getModule();
+  fusestep_rule *rule = nullptr;
+  if (const fusestep_status status = createRule(std::move(*spec), &rule))
+    return status;
+  return checker::run(rule, module, settings, write, context);
 }
 
 fusestep_status fusestep_list_functions(fusestep_writer write, void *context) {

@@ -21,6 +21,7 @@ fusestep_layer(fusestep_driver
 fusestep_layer(fusestep_bundle USES fusestep_driver SOURCES
   Bundle/Bundle.cpp Bundle/Coverage.cpp Bundle/Prelink.cpp)
 fusestep_layer(fusestep_jit USES fusestep_driver SOURCES Jit/DiskCache.cpp Jit/Jit.cpp)
+add_subdirectory(Check)
 
 add_library(fusestep_compiler SHARED CApi.cpp)
 add_library(fusestep::compiler ALIAS fusestep_compiler)
@@ -28,6 +29,6 @@ target_include_directories(fusestep_compiler PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_link_libraries(fusestep_compiler
   PUBLIC fusestep::runtime
-  PRIVATE fusestep_bundle fusestep_jit ${CMAKE_CURRENT_SOURCE_DIR}/Jit/BuildId.ld)
+  PRIVATE fusestep_bundle fusestep_check fusestep_jit ${CMAKE_CURRENT_SOURCE_DIR}/Jit/BuildId.ld)
 target_link_options(fusestep_compiler PRIVATE LINKER:--build-id=sha1)
 fusestep_export_c_api(fusestep_compiler)

@@ -45,7 +45,7 @@ std::string suggest(std::string_view word, Names &&known, Project project = {},
                     std::string_view sigil = "") {
   std::string nearest;
   size_t limit = (word.size() + 4) / 3;
-  for (auto entry : known) {
+  for (auto &&entry : known) {
     const std::string name(std::invoke(project, entry));
     if (const size_t edits = countEdits(word, name);
         edits < limit && name != word) {

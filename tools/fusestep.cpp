@@ -20,10 +20,15 @@ namespace {
 constexpr std::string_view usage = R"(usage: fusestep list
        fusestep compile RULE [flags]
        fusestep explain RULE [flags]
+       fusestep check RULE [flags]
 
 list     Print the shipped rules.
-compile  Print a rule's plan or code. RULE is a shipped name or a spec file.
+compile  Print a rule's plan or code.
 explain  Print a rule's buffers, phases, bytes moved and bytes of state.
+check    Run a rule beside an f64 interpreter, and time it against the stream.
+
+RULE is a shipped name or a spec file. The Python package's command also takes
+FILE.py or FILE.py:NAME, for a function under @fusestep.rule.
 
 flags:
   --dtype=TYPE           Weights and gradients: f32 (default), bf16 or f16
@@ -48,6 +53,10 @@ flags:
                          several values, as in --arch=avx2 --arch=sm_80
   -o FILE                Write to FILE instead of standard output
   -h, --help, --version
+
+check takes --option, and --dtype or --state-format to run only that case. Also:
+  --hyper=NAME=VALUE     Set a hyperparameter, with commas for a tuple; may be repeated
+  --no-timing            Leave out the speed
 )";
 
 constexpr int failed = 1;
@@ -72,6 +81,10 @@ void append(void *text, const char *data, size_t size) {
   static_cast<std::string *>(text)->append(data, size);
 }
 
+void show(void * /*context*/, const char *data, size_t size) {
+  std::cout << std::string_view(data, size) << std::flush;
+}
+
 int write(const std::string &text, const std::string &path) {
   std::ofstream file;
   if (path != "-")
@@ -85,7 +98,8 @@ int write(const std::string &text, const std::string &path) {
 int run(Arguments arguments) {
   auto &[words, settings, output] = arguments;
   if (words.empty())
-    return complain(misused, "expected a command: list, compile or explain");
+    return complain(misused,
+                    "expected a command: list, compile, explain or check");
   const std::string &command = words.front();
   std::string text;
   fusestep_status status = FUSESTEP_OK;
@@ -94,7 +108,8 @@ int run(Arguments arguments) {
     if (words.size() != 1 || !settings.empty())
       return complain(misused, "'list' takes no arguments");
     status = fusestep_list_rules(append, &text);
-  } else if (command == "compile" || command == "explain") {
+  } else if (command == "compile" || command == "explain" ||
+             command == "check") {
     if (words.size() != 2)
       return complain(misused, "'" + command + "' takes one rule");
     std::vector<const char *> list;
@@ -106,12 +121,17 @@ int run(Arguments arguments) {
     if (command == "explain")
       list.push_back("emit=explain");
     list.push_back(nullptr);
-    status = fusestep_compile(words[1].c_str(), list.data(), append, &text);
+    if (command != "check")
+      status = fusestep_compile(words[1].c_str(), list.data(), append, &text);
+    else if (output == "-")
+      status = fusestep_check(words[1].c_str(), list.data(), show, nullptr);
+    else
+      return complain(misused, "'check' does not take -o");
   } else {
-    return complain(misused,
-                    "unknown command '" + command + "'" +
-                        fusestep::suggest(
-                            command, std::array{"list", "compile", "explain"}));
+    return complain(misused, "unknown command '" + command + "'" +
+                                 fusestep::suggest(
+                                     command, std::array{"list", "compile",
+                                                         "explain", "check"}));
   }
   return status == FUSESTEP_OK ? write(text, output)
                                : complain(failed, fusestep_last_error());
@@ -144,6 +164,8 @@ int main(int argc, char **argv) {
       {"target", required_argument, nullptr, setting},
       {"arch", required_argument, nullptr, setting},
       {"emit", required_argument, nullptr, setting},
+      {"hyper", required_argument, nullptr, setting},
+      {"no-timing", no_argument, nullptr, setting},
       {"help", no_argument, nullptr, 'h'},
       {"version", no_argument, nullptr, 'v'},
       {},

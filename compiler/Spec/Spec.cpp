@@ -22,6 +22,10 @@ llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>> openRule(StringRef rule) {
     return llvm::MemoryBuffer::getMemBufferCopy(rule, namelessSource);
   if (auto shipped = openShipped(rule.lower() + ".mlir"))
     return shipped;
+  if (rule.ends_with(".py") || rule.contains(".py:"))
+    return llvm::createStringError(
+        "'" + rule +
+        "' is Python; give it to `python -m fusestep`, or import it");
   auto file = openSource(rule);
   if (!file)
     return llvm::createStringError(

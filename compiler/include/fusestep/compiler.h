@@ -17,7 +17,7 @@ extern "C" {
 FUSESTEP_API fusestep_status fusestep_rule_load(const char *name_or_path,
                                                 fusestep_rule **rule);
 
-/* Receives a function's whole output, in one call. */
+/* Receives a function's output: all in one call, unless that says otherwise. */
 typedef void (*fusestep_writer)(void *context, const char *data, size_t size);
 
 /* Compiles a rule without running it. `settings` is a list of "key=value"
@@ -29,6 +29,15 @@ FUSESTEP_API fusestep_status fusestep_compile(const char *name_or_path,
                                               const char *const *settings,
                                               fusestep_writer write,
                                               void *context);
+
+/* Runs a rule on the CPU beside an f64 interpreter, and writes the report of
+ * `fusestep check` a few lines at a time. The keys of `settings` are dtype,
+ * state-format, option, hyper and no-timing. A rule that fails the check gives
+ * FUSESTEP_INVALID. */
+FUSESTEP_API fusestep_status fusestep_check(const char *name_or_path,
+                                            const char *const *settings,
+                                            fusestep_writer write,
+                                            void *context);
 
 /* Lists the shipped rules, one a line, name first. */
 FUSESTEP_API fusestep_status fusestep_list_rules(fusestep_writer write,

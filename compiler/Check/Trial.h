@@ -1,0 +1,48 @@
+// Steps a compiled rule and the interpreter side by side.
+
+#ifndef FUSESTEP_COMPILER_CHECK_TRIAL_H
+#define FUSESTEP_COMPILER_CHECK_TRIAL_H
+
+#include "fusestep/runtime.hpp"
+#include "interpreter/Rule.h"
+
+namespace fusestep::checker {
+
+/// One rule, as the runtime and as the interpreter have it.
+struct Subject {
+  Rule compiled;
+  interpreter::Rule interpreted;
+};
+
+/// One way to set it up.
+struct Case {
+  /// An optimizer with so many groups, and no weights yet.
+  [[nodiscard]] Optimizer create(const Subject &subject, size_t groups) const;
+
+  fusestep_dtype type = FUSESTEP_F32;
+  std::string format = "f32";
+  interpreter::Hypers hypers;
+  interpreter::Options options;
+};
+
+struct Outcome {
+  /// Of the weights' steps, beyond the rounding to their type. Like `drift`, it
+  /// is a share of the distance travelled.
+  double error = 0;
+  /// Of the last weights from those of a run that is all in f64.
+  double drift = 0;
+  /// Empty if the case passed.
+  std::string fault;
+  /// What the runtime said of the shapes that the rule cannot take.
+  std::vector<std::string> refusals;
+};
+
+/// Throws if the case cannot be run at all.
+Outcome runTrial(const Subject &subject, const Case &setup);
+
+/// Three significant digits, unless more are asked for.
+std::string formatReal(double value, int digits = 3);
+
+} // namespace fusestep::checker
+
+#endif // FUSESTEP_COMPILER_CHECK_TRIAL_H

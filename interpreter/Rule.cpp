@@ -1,0 +1,422 @@
+#include "interpreter/Rule.h"
+
+#include "dialect/IR/Optim.h"
+#include "interpreter/Functions.h"
+
+#include <cmath>
+
+using namespace mlir;
+using fusestep::optim::ExprAttr;
+using fusestep::optim::Operator;
+
+namespace fusestep::interpreter {
+namespace {
+
+Extent convert(optim::Extent extent) {
+  constexpr uint8_t tensor = Extent::groups | Extent::tensors;
+  constexpr uint8_t matrix = tensor | Extent::matrices;
+  switch (extent) {
+  case optim::Extent::Constant:
+  case optim::Extent::Global:
+    return {};
+  case optim::Extent::Group:
+    return {Extent::groups};
+  case optim::Extent::Tensor:
+    return {tensor};
+  case optim::Extent::Matrix:
+    return {matrix};
+  case optim::Extent::Row:
+  case optim::Extent::Block:
+    return {matrix | Extent::rows};
+  case optim::Extent::Column:
+    return {matrix | Extent::columns};
+  case optim::Extent::Element:
+    break;
+  }
+  return {matrix | Extent::rows | Extent::columns};
+}
+
+/// One node for a number, and one for each truth of a window. A window that
+/// does not exist is a single zero.
+using Term = SmallVector<size_t, 1>;
+using Scope = DenseMap<Value, Term>;
+
+class Unfolder {
+public:
+  size_t number(double value, optim::Extent extent = optim::Extent::Constant) {
+    return add(
+        {.op = Operator::Number,
+         .extent = convert(extent),
+         .integer = std::trunc(value) == value && std::fabs(value) < 0x1p31,
+         .number = value});
+  }
+
+  size_t input(std::string name, optim::Extent extent, bool integer = false,
+               Space space = {}) {
+    Node node = {.op = Operator::Input,
+                 .extent = convert(extent),
+                 .integer = integer,
+                 .name = std::move(name)};
+    if (node.extent.isFine())
+      node.space = space;
+    return add(std::move(node));
+  }
+
+  double getConstant(const Term &term) const {
+    return graph.nodes[term.front()].number;
+  }
+
+  SmallVector<Term> evaluate(optim::ExprOpInterface op, Scope &scope) {
+    const auto inputs = llvm::map_to_vector(
+        op.getInputs(), [&](Value value) { return scope.lookup(value); });
+    SmallVector<Term> results;
+    for (const ExprAttr expr : op.getExprs().getAsRange<ExprAttr>())
+      results.push_back(evaluate(expr, inputs, op));
+    if (auto let = dyn_cast<optim::LetOp>(*op)) {
+      scope[let] = results.front();
+      if (let.getPer() != optim::Extent::Constant)
+        scope[let] = apply(
+            Operator::Select,
+            {{number(1, let.getPer())}, results.front(), results.front()});
+    }
+    return results;
+  }
+
+  SmallVector<Term> call(Region &body, ArrayRef<Term> args) {
+    Scope scope;
+    for (const auto &[argument, term] : llvm::zip(body.getArguments(), args))
+      scope[argument] = term;
+    SmallVector<Term> results;
+    for (const auto op : body.getOps<optim::ExprOpInterface>())
+      results = evaluate(op, scope);
+    return results;
+  }
+
+  /// Random numbers take the shape of whatever they meet.
+  size_t fit(size_t index, std::optional<Space> space) {
+    Node node = graph.nodes[index];
+    if (space.value_or(Space()) == Space() || node.space ||
+        !node.extent.isFine())
+      return index;
+    node.space = space;
+    for (size_t &arg : node.args)
+      arg = fit(arg, space);
+    return add(std::move(node));
+  }
+
+  Graph graph;
+
+private:
+  size_t add(Node node) {
+    graph.nodes.push_back(std::move(node));
+    return graph.nodes.size() - 1;
+  }
+
+  Term evaluate(ExprAttr expr, ArrayRef<Term> inputs, Operation *holder) {
+    const Operator op = expr.getOp();
+    if (op == Operator::Number)
+      return {number(expr.getValue())};
+    if (op == Operator::Input)
+      return inputs[expr.getIndex()];
+    const bool unfolds = op == Operator::Repeat || op == Operator::Tabulate;
+    const ExprAttr head = unfolds ? expr.getArgs().back() : expr;
+    SmallVector<Term> args;
+    for (const ExprAttr arg : head.getArgs())
+      args.push_back(evaluate(arg, inputs, holder));
+    if (op == Operator::Size)
+      return {
+          add({.op = op,
+               .extent = convert(optim::Extent::Tensor),
+               .number = static_cast<double>(convert(expr.getExtent()).axes)})};
+    if (optim::isReduction(op))
+      return {reduce(op, args, convert(expr.getExtent()))};
+    if (head.getOp() != Operator::Call)
+      return apply(op, args);
+
+    Region &body =
+        symbols.lookupNearestSymbolFrom<optim::FuncOp>(holder, head.getCallee())
+            .getBody();
+    if (op == Operator::Call)
+      return call(body, args).front();
+    if (op == Operator::Repeat) {
+      const double count =
+          getConstant(evaluate(expr.getArgs()[0], inputs, holder));
+      for (int trip = 0; trip < count; ++trip)
+        args.front() = call(body, args).front();
+      return args.front();
+    }
+    SmallVector<Term> table = {args.front()};
+    for (unsigned index = 0; index < expr.getIndex(); ++index) {
+      args.front() = {number(index)};
+      table.push_back(call(body, args).front());
+    }
+    return apply(Operator::Lookup, table);
+  }
+
+  Term apply(Operator op, ArrayRef<Term> args) {
+    const Term &window = args.front();
+    Term result;
+    if (op == Operator::Push) {
+      if (!graph.nodes[window.front()].space)
+        return window;
+      result = {
+          combine(Operator::Or, {args[1].front(), zeroLike(window.front())})};
+      result.append(window.begin(), window.end() - 1);
+    } else if (op == Operator::Ones || op == Operator::Flips) {
+      result = {zeroLike(window.front())};
+      for (size_t age = op == Operator::Flips ? 1 : 0; age < window.size();
+           ++age) {
+        size_t truth = window[age];
+        if (op == Operator::Flips)
+          truth = combine(Operator::Not,
+                          {combine(Operator::Equal, {truth, window[age - 1]})});
+        result = {combine(Operator::Add, {result.front(), truth})};
+      }
+    } else if (op == Operator::Select) {
+      for (const auto [first, second] : llvm::zip(args[1], args[2]))
+        result.push_back(combine(op, {args[0].front(), first, second}));
+    } else {
+      result = {combine(op, getNodes(args))};
+    }
+    return result;
+  }
+
+  size_t zeroLike(size_t model) {
+    const size_t zero = number(0, optim::Extent::Element);
+    graph.nodes[zero].space = graph.nodes[model].space;
+    return zero;
+  }
+
+  static std::vector<size_t> getNodes(ArrayRef<Term> terms) {
+    std::vector<size_t> nodes;
+    for (const Term &term : terms)
+      nodes.push_back(term.front());
+    return nodes;
+  }
+
+  size_t reduce(Operator op, ArrayRef<Term> args, Extent extent) {
+    Node node = {.op = op, .args = getNodes(args), .extent = extent};
+    if (extent.isFine())
+      node.space = Space();
+    if (!extent.has(Extent::tensors))
+      graph.pools.push_back(graph.nodes.size());
+    return add(std::move(node));
+  }
+
+  size_t combine(Operator op, std::vector<size_t> args) {
+    if (op == Operator::Transpose && !graph.nodes[args[0]].space)
+      return args[0];
+    Node node = {.op = op, .args = std::move(args)};
+    const Function function = getFunction(op);
+    if (!function.apply)
+      return add(shapeMatrices(std::move(node)));
+
+    ArrayRef<size_t> used = node.args;
+    for (const size_t arg : used)
+      node.extent.axes |= graph.nodes[arg].extent.axes;
+    if (const Node &first = graph.nodes[used[0]];
+        op == Operator::Select && first.op == Operator::Number) {
+      // The other choice may not even have the same shape.
+      node.args[1] = node.args[2] = used[first.number != 0 ? 1 : 2];
+      used = used.take_back();
+    }
+    std::vector<double> constants;
+    node.integer = function.result == Result::Arithmetic;
+    for (const size_t index : used) {
+      const Node &arg = graph.nodes[index];
+      if (arg.op == Operator::Number)
+        constants.push_back(arg.number);
+      node.integer &= arg.integer;
+      node.misfit |= node.space && arg.space && node.space != arg.space;
+      node.space = node.space ? node.space : arg.space;
+    }
+    node.integer |= function.result == Result::Integer;
+    if (constants.size() < used.size()) {
+      for (size_t &arg : node.args)
+        arg = fit(arg, node.space);
+      return add(std::move(node));
+    }
+    Node &folded = graph.nodes[number(used.size() < node.args.size()
+                                          ? constants.front()
+                                          : function.apply(constants))];
+    folded.extent = node.extent;
+    folded.space = node.space;
+    return graph.nodes.size() - 1;
+  }
+
+  /// Completes a node whose elements do not follow from its arguments' alone.
+  Node shapeMatrices(Node node) const {
+    const Node &left = graph.nodes[node.args.front()];
+    const Node &right = graph.nodes[node.args.back()];
+    const Space first = left.space.value_or(Space());
+    const Space second = right.space.value_or(Space());
+    node.extent = convert(optim::Extent::Element);
+    if (node.op == Operator::Random) {
+      node.integer = true;
+    } else if (node.op == Operator::Matmul) {
+      node.space = {first.rows, second.columns};
+      node.misfit = first.columns != second.rows;
+    } else if (node.op == Operator::Leading) {
+      node.space = second;
+      node.misfit = first.rows != second.rows;
+    } else {
+      node.space = {first.columns, first.rows};
+    }
+    return node;
+  }
+
+  SymbolTableCollection symbols;
+};
+
+double getTrait(StringRef trait, const Options &options,
+                std::span<const int64_t> axes, Real type) {
+  const Shape shape = Shape::of(axes);
+  if (trait.consume_front("exceeds "))
+    return std::min(shape.rows, shape.columns) > options.at(trait.str()) ? 1
+                                                                         : 0;
+  if (trait == "aspect")
+    return (shape.rows > shape.columns) - (shape.rows < shape.columns);
+  return trait == "axes" ? static_cast<double>(axes.size()) : type.epsilon();
+}
+
+/// Adds an output for each of the state's values, if it exists.
+Term declare(optim::StateOp state, const Scope &scope, Unfolder &unfolder) {
+  const auto get = [&](Value value) {
+    return unfolder.getConstant(scope.lookup(value));
+  };
+  if (state.getCondition() && get(state.getCondition()) == 0)
+    return {unfolder.number(0, state.getExtent())};
+  const std::string name = state.getName().str();
+  std::vector<Output> &outputs = unfolder.graph.outputs;
+  if (state.getWindow()) {
+    Term truths;
+    const auto length = static_cast<size_t>(get(state.getWindow()));
+    for (size_t age = 0; age < length; ++age) {
+      truths.push_back(unfolder.input(nameMember(name, age), state.getExtent(),
+                                      /*integer=*/true));
+      outputs.push_back({nameMember(name, age), truths.back(), 0, false, false,
+                         name, age, length});
+    }
+    return truths;
+  }
+  Space space;
+  for (const auto [value, length] :
+       llvm::zip(state.getShape(), std::array{&space.rows, &space.columns}))
+    if (get(value) > 0)
+      *length = static_cast<int64_t>(get(value));
+  const bool precise = state.getPrecise() ||
+                       (state.getPreciseIf() && get(state.getPreciseIf()) != 0);
+  outputs.push_back(
+      {name, unfolder.input(name, state.getExtent(), /*integer=*/false, space),
+       0, state.getExtent() == optim::Extent::Element && !precise,
+       state.getNonnegative()});
+  return {outputs.back().input};
+}
+
+Format read(optim::FormatOp op) {
+  Format format;
+  const Type code = op.getCodeType();
+  format.bits = code.getIntOrFloatBitWidth();
+  if (code.isInteger())
+    format.real.reset();
+  else if (!code.isF32())
+    format.real = code.isBF16() ? bf16 : f16;
+  format.block = static_cast<int64_t>(op.getBlock().value_or(0));
+  for (const StringRef scale : op.getScales().getAsValueRange<StringAttr>())
+    format.scales.emplace_back(scale);
+  if (op.getQuantize().empty())
+    return format;
+
+  for (const double nonnegative : {0, 1})
+    for (const bool quantizes : {true, false}) {
+      Unfolder unfolder;
+      SmallVector<Term> from = {
+          {unfolder.input("value", optim::Extent::Element)}};
+      SmallVector<Term> to = {
+          {unfolder.input("code", optim::Extent::Element, !format.real)}};
+      for (size_t index = 0; index < format.scales.size(); ++index)
+        to.push_back(
+            {unfolder.input(nameMember("scale", index), optim::Extent::Block)});
+      if (!quantizes)
+        from.swap(to);
+      Region &body = quantizes ? op.getQuantize() : op.getDequantize();
+      // This much noise rounds to nearest.
+      if (quantizes && body.getNumArguments() == 3)
+        from.push_back({unfolder.number(0x1p23)});
+      from.push_back({unfolder.number(nonnegative)});
+      const SmallVector<Term> results = unfolder.call(body, from);
+      Graph &graph = unfolder.graph;
+      for (const auto &[target, result] : llvm::zip(to, results))
+        graph.outputs.push_back(
+            {graph.nodes[target[0]].name, target[0], result[0]});
+      (quantizes ? format.quantize : format.dequantize)
+          .push_back(std::move(graph));
+    }
+  return format;
+}
+
+} // namespace
+
+Rule::Rule(Operation *module) {
+  auto spec = cast<ModuleOp>(module);
+  optim::RuleOp op = *spec.getOps<optim::RuleOp>().begin();
+  rule = op;
+  name = op.getSymName();
+  for (auto hyper : op.getOps<optim::HyperOp>())
+    hypers[hyper.getName().str()] = hyper.getDefaults().vec();
+  for (auto option : op.getOps<optim::OptionOp>()) {
+    options[option.getName().str()] = option.getDefaultNumber();
+    if (option.isSwitch())
+      switches.emplace_back(option.getName());
+  }
+  for (auto trait : op.getOps<optim::TraitOp>())
+    if (StringRef limit = trait.getTrait(); limit.consume_front("exceeds "))
+      limits.emplace_back(limit);
+  for (auto format : spec.getOps<optim::FormatOp>())
+    formats[format.getSymName().str()] = read(format);
+}
+
+Graph Rule::unfold(const Options &chosen, std::span<const int64_t> shape,
+                   Real type) const {
+  auto op = cast<optim::RuleOp>(rule);
+  Unfolder unfolder;
+  Scope scope;
+  scope[op.getParam()] = {unfolder.input("param", optim::Extent::Element)};
+  scope[op.getGrad()] = {unfolder.input("grad", optim::Extent::Element)};
+  if (op.getStep())
+    scope[op.getStep()] = {unfolder.input("step", optim::Extent::Tensor)};
+  std::vector<Output> &outputs = unfolder.graph.outputs;
+  outputs.push_back({"param", scope[op.getParam()].front(), 0});
+
+  for (Operation &each : op.getBody().front()) {
+    if (auto hyper = dyn_cast<optim::HyperOp>(each)) {
+      for (const auto [index, value] : llvm::enumerate(hyper.getValues()))
+        scope[value] = {unfolder.input(nameMember(hyper.getName().str(), index),
+                                       optim::Extent::Group)};
+    } else if (auto option = dyn_cast<optim::OptionOp>(each)) {
+      scope[option] = {unfolder.number(
+          static_cast<double>(chosen.at(option.getName().str())))};
+    } else if (auto trait = dyn_cast<optim::TraitOp>(each)) {
+      scope[trait] = {
+          unfolder.number(getTrait(trait.getTrait(), chosen, shape, type),
+                          optim::Extent::Tensor)};
+    } else if (auto state = dyn_cast<optim::StateOp>(each)) {
+      Term term = declare(state, scope, unfolder);
+      scope[state] = std::move(term);
+    } else if (auto let = dyn_cast<optim::LetOp>(each)) {
+      unfolder.evaluate(let, scope);
+    } else if (auto update = dyn_cast<optim::UpdateOp>(each)) {
+      const SmallVector<Term> results = unfolder.evaluate(update, scope);
+      for (const auto &[target, result] :
+           llvm::zip(update.getTargets(), results))
+        for (const auto [input, node] : llvm::zip(scope[target], result))
+          for (Output &output : outputs)
+            if (output.input == input)
+              output.node =
+                  unfolder.fit(node, unfolder.graph.nodes[input].space);
+    }
+  }
+  return std::move(unfolder.graph);
+}
+
+} // namespace fusestep::interpreter
