@@ -1,4 +1,4 @@
-"""The manual's own rule, from its text to a training run."""
+"""The manual's spec file, from its text to a training run."""
 
 import pickle
 import re
@@ -11,7 +11,7 @@ import fusestep
 from support.checks import assert_identical, snapshot
 from support.tensors import exact, parameters_of, set_gradients, train, weights
 
-MANUAL = Path(__file__).parents[2] / "docs" / "writing-a-rule.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "spec-files.md"
 
 
 @pytest.fixture
