@@ -146,6 +146,8 @@ Plan::Plan(const fusestep_program &program) : image(program.image) {
   if (phases.empty() || phases.front().kind != Kind::Scalar)
     refuse("the plan does not begin with a scalar phase");
   findSegments();
+  if (!hasMatrices)
+    findChains();
 }
 
 void Plan::findSegments() {
@@ -179,6 +181,27 @@ void Plan::findSegments() {
   }
   for (Buffer &buffer : buffers)
     buffer.lasting |= buffer.role == Role::Scalars;
+}
+
+/// What depends on a whole tensor comes by way of a scalar phase, which ends a
+/// chain.
+void Plan::findChains() {
+  for (Buffer &buffer : buffers)
+    buffer.fleeting = buffer.needsRoom() && buffer.extent > Extent::Tensor &&
+                      buffer.extent < Extent::Block;
+  // The phase that began the chain which last wrote each buffer.
+  std::vector<size_t> writers(buffers.size());
+  for (size_t i = 1, first = 0; i < phases.size(); ++i) {
+    Phase &phase = phases[i];
+    phase.chained = phase.loops() && phases[i - 1].loops();
+    hasChains |= phase.chained;
+    first = phase.chained ? first : i;
+    for (const size_t buffer : phase.loads)
+      buffers.at(buffer).fleeting &= writers.at(buffer) == first;
+    for (const auto *written : {&phase.stores, &phase.totals})
+      for (const size_t buffer : *written)
+        writers.at(buffer) = first;
+  }
 }
 
 bool Plan::waitsForPools() const {

@@ -67,6 +67,9 @@ struct Plan {
     Axes across;
     /// For what the back end provides: it must outlast a segment.
     bool lasting = false;
+    /// It has values for rows, columns or matrices, which only the chain of
+    /// loops that makes them needs.
+    bool fleeting = false;
   };
 
   /// Combines a slot of each tensor's shares into a slot of its group's pools.
@@ -111,6 +114,9 @@ struct Plan {
     /// Of a sweep.
     Space space;
     Call call;
+    /// It and the phase before are loops, and each matrix may go through both
+    /// without waiting for the others.
+    bool chained = false;
   };
 
   /// The phases that each shard can run by itself, up to a pool or collective.
@@ -157,6 +163,8 @@ struct Plan {
   /// Whether results depend on the order of elements, which must then be
   /// row-major: it has blocks, bits, rows, columns, calls or random numbers.
   bool ordered = false;
+  /// Some phase is chained.
+  bool hasChains = false;
   /// Zero in a plan without blocks.
   int64_t block = 0;
   /// A sweep may be cut only at multiples of this.
@@ -171,6 +179,7 @@ struct Plan {
 
 private:
   void findSegments();
+  void findChains();
 };
 
 } // namespace fusestep::runtime

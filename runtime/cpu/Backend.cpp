@@ -140,6 +140,11 @@ size_t Backend::addStints(Progress &each, std::span<const Plan::Phase> phases,
   size_t round = 0;
   size_t turn = 0;
   size_t sweeps = 0;
+  size_t used = 0;
+  const bool batched = countBatch(job) > 0;
+  if (batched)
+    for (Caller &caller : callers)
+      caller.reserveBatch(job);
   for (const Plan::Phase &phase : phases) {
     const bool backward = phase.kind == Plan::Kind::Sweep && sweeps++ % 2 == 1;
     const bool calls = phase.kind == Plan::Kind::Call;
@@ -150,8 +155,11 @@ size_t Backend::addStints(Progress &each, std::span<const Plan::Phase> phases,
       turn = 0;
     }
     const Chunks chunks(job, phase);
-    end = std::max(end, partials + countPartialRoom(job, phase, chunks));
-    if (turn > 0 && chunks.count == 1 && stints.back().chunks == 1) {
+    const bool follows = batched && phase.chained;
+    used = (follows ? used : 0) + countPartialRoom(job, phase, chunks);
+    end = std::max(end, partials + used);
+    if (follows ||
+        (turn > 0 && chunks.count == 1 && stints.back().chunks == 1)) {
       stints.back().phases = {stints.back().phases.data(), &phase + 1};
       continue;
     }
@@ -301,18 +309,26 @@ void Backend::runTask(const Stint &stint, int64_t chunk,
                       Caller &caller) noexcept {
   Progress &each = *stint.progress;
   const Job &job = *each.job;
-  const Room room = getRoom(stint);
+  const auto forEachPhase = [&](auto action) {
+    Room room = getRoom(stint);
+    for (const Plan::Phase &phase : stint.phases) {
+      const Chunks chunks(job, phase);
+      action(room, phase, chunks);
+      room.partials += countPartialRoom(job, phase, chunks);
+    }
+  };
   waitUntil(each.released, stint.after);
-  for (const Plan::Phase &phase : stint.phases)
-    caller.runChunk(job, room, phase, Chunks(job, phase), chunk);
+  forEachPhase(
+      [&](const auto &...where) { caller.runChunk(job, where..., chunk); });
   if (job.plan->isLocal())
     return;
 
   const int64_t end = stint.after + stint.chunks;
   if (++std::atomic_ref(each.done) < end)
     return;
-  const Plan::Phase &last = stint.phases.back();
-  caller.foldTotals(job, room, last, Chunks(job, last));
+  if (stint.chunks > 1)
+    forEachPhase(
+        [&](const auto &...where) { caller.foldTotals(job, where...); });
   std::atomic_ref(each.released).store(end, std::memory_order_release);
 }
 

@@ -43,8 +43,8 @@ private:
     int64_t released = 0;
   };
 
-  /// One phase with a task for each chunk, or several phases of one chunk each.
-  /// Those of small tensors share a task.
+  /// One phase with a task for each chunk, a chain with a task for each batch,
+  /// or several phases of one chunk each. Those of small tensors share a task.
   struct Stint {
     Progress *progress;
     std::span<const Plan::Phase> phases;

@@ -4,6 +4,8 @@
 #include "runtime/cpu/Combine.h"
 #include "runtime/cpu/Strided.h"
 
+#include "fusestep/clones.hpp"
+
 #include <algorithm>
 #include <cstring>
 
@@ -17,15 +19,24 @@ using Role = Plan::Role;
 /// is the same, so that strides do not change the order of a sum.
 constexpr int64_t pieceItems = int64_t{1} << 13;
 constexpr int64_t tileBytes = pieceItems * sizeof(float);
+constexpr int64_t cacheLine = 64;
 
 size_t countBytes(const Plan::Buffer &buffer, int64_t values) {
   // Each begins on a cache line.
-  constexpr int64_t unit = 64;
-  return (values * getSize(buffer.dtype) + unit - 1) / unit * unit;
+  return (values * getSize(buffer.dtype) + cacheLine - 1) / cacheLine *
+         cacheLine;
 }
 
+/// In the room that threads share.
 size_t countBytes(const Job &job, const Plan::Buffer &buffer) {
+  if (buffer.fleeting && countBatch(job) > 0)
+    return 0;
   return countBytes(buffer, job.count(buffer));
+}
+
+int64_t countInBatch(const Job &job, const Plan::Buffer &buffer,
+                     int64_t batch) {
+  return buffer.fleeting ? job.count(buffer) / job.shape.matrices * batch : 0;
 }
 
 /// Whether a buffer has a value for each of a phase's items, or their blocks.
@@ -46,6 +57,7 @@ bool walksMemory(const Job &job, const Plan::Phase &phase) {
   return phase.totals.empty() ? job.dense : job.flat;
 }
 
+FUSESTEP_CLONE_FOR_CPUS
 void fillWithIdentity(const Plan::Buffer &total, void *base, int64_t begin,
                       int64_t end) {
   const double identity = getIdentity(total.combine);
@@ -82,6 +94,30 @@ void Caller::reserve(size_t buffers, bool strided) {
   bases.resize(buffers + 16);
   addresses.resize(buffers + 16);
   tiles.resize(strided ? buffers * tileBytes : 0);
+}
+
+void Caller::reserveBatch(const Job &job) {
+  const int64_t batch = countBatch(job);
+  size_t bytes = cacheLine;
+  for (const Plan::Buffer &buffer : job.plan->buffers)
+    bytes += countBytes(buffer, countInBatch(job, buffer, batch));
+  fleeting.resize(std::max(fleeting.size(), bytes));
+}
+
+/// Every batch's part of a fleeting buffer lies at the same place.
+void Caller::locateBatch(const Job &job, int64_t chunk) {
+  const int64_t batch = countBatch(job);
+  if (batch == 0)
+    return;
+  std::byte *free = fleeting.data();
+  free += -reinterpret_cast<uintptr_t>(free) % cacheLine;
+  for (size_t i = 0; i < job.plan->buffers.size(); ++i) {
+    const Plan::Buffer &buffer = job.plan->buffers[i];
+    if (const int64_t own = countInBatch(job, buffer, batch)) {
+      addresses[i] = bases[i] = free - (chunk * own * getSize(buffer.dtype));
+      free += countBytes(buffer, own);
+    }
+  }
 }
 
 void Caller::locate(const Job &job, const Room &room) {
@@ -222,6 +258,7 @@ void Caller::runChunk(const Job &job, const Room &room,
   if (chunks.grid.countItems() == 0)
     return;
   locate(job, room);
+  locateBatch(job, chunk);
   place.rows = chunks.grid.rows;
   place.columns = chunks.grid.columns;
   const auto [begin, end] = chunks[chunk];

@@ -29,6 +29,9 @@ public:
   /// flat.
   void reserve(size_t buffers, bool strided);
 
+  /// Makes room for the fleeting buffers of one of this job's batches.
+  void reserveBatch(const Job &job);
+
   /// Runs a phase that is not a loop, and returns what its kernel does.
   int32_t runOnce(const Job &job, const Room &room, const Plan::Phase &phase);
   void runChunk(const Job &job, const Room &room, const Plan::Phase &phase,
@@ -41,6 +44,7 @@ public:
 
 private:
   void locate(const Job &job, const Room &room);
+  void locateBatch(const Job &job, int64_t chunk);
   void startTotals(const Job &job, const Room &room, const Plan::Phase &phase,
                    const Chunks &chunks, int64_t chunk);
   void runItems(const Job &job, const Plan::Phase &phase, int64_t first,
@@ -52,6 +56,7 @@ private:
   fusestep_place place{};
   /// Contiguous stand-ins for pieces of strided tensors.
   std::vector<std::byte> tiles;
+  std::vector<std::byte> fleeting;
 };
 
 } // namespace fusestep::runtime::cpu

@@ -15,13 +15,36 @@ constexpr int64_t phasedChunk = int64_t{1} << 16;
 constexpr int64_t minRows = 32;
 constexpr int64_t maxRows = 1024;
 
+// A batch may have a dozen buffers of this length in the second-level cache.
+constexpr int64_t batchItems = int64_t{1} << 15;
+
+/// The least number of units, from `wanted`, that fills whole granules.
+int64_t roundUp(int64_t wanted, int64_t unit, int64_t granule) {
+  const int64_t step = granule / std::gcd(granule, unit);
+  return (std::max<int64_t>(wanted, 1) + step - 1) / step * step;
+}
+
 } // namespace
+
+int64_t countBatch(const Job &job) {
+  if (!job.plan->hasChains || job.ragged || job.elements <= batchItems)
+    return 0;
+  const int64_t matrix = job.shape.rows * job.shape.columns;
+  const int64_t batch = roundUp(batchItems / matrix, matrix, job.plan->granule);
+  // A matrix that is not small may have too many rows for one sum in f32.
+  return matrix <= maxRows && batch < job.shape.matrices ? batch : 0;
+}
 
 Chunks::Chunks(const Job &job, const Plan::Phase &phase)
     : grid(phase.loops() ? job.getGrid(phase.kind, phase.space)
                          : Grid{1, 1, 1}),
       span(grid.countItems()),
       length(job.plan->isLocal() ? localChunk : phasedChunk) {
+  if (const int64_t batch = phase.loops() ? countBatch(job) : 0) {
+    length = span / job.shape.matrices * batch;
+    count = perSpan = (span + length - 1) / length;
+    return;
+  }
   if (span == 0 || (phase.totals.empty() && span <= length))
     return;
   const int64_t slice = job.countSlice(phase);
@@ -29,8 +52,7 @@ Chunks::Chunks(const Job &job, const Plan::Phase &phase)
   if (slice > 0)
     granule = slice;
   const auto fitWhole = [&](int64_t unit, int64_t wanted) {
-    const int64_t step = granule / std::gcd(granule, unit);
-    return (std::max<int64_t>(wanted, 1) + step - 1) / step * step * unit;
+    return roundUp(wanted, unit, granule) * unit;
   };
   bool byRow = false;
   bool byColumn = false;

@@ -7,6 +7,12 @@
 
 namespace fusestep::runtime::cpu {
 
+/// A stack of many small matrices, such as a convolution's weight, is cut at
+/// the same matrices in every phase, so that a batch can go through a whole
+/// chain while it is in the cache. Returns the matrices in a batch, or else
+/// zero.
+int64_t countBatch(const Job &job);
+
 /// The cuts depend on the plan and the shape alone, and so then does the order
 /// of every sum. A phase with totals for rows or columns is cut between rows,
 /// and if it can be, between matrices. A ragged shard is cut between slices.

@@ -78,6 +78,8 @@ TEST(Extents, EveryElementCountsOnceInItsRowColumnMatrixAndTensor) {
                                                {1, 2, 70001},
                                                {1, 70001, 2},
                                                {7400, 3, 3},
+                                               {32769, 1, 1},
+                                               {70, 32, 32},
                                                {66000, 1, 2}}) {
     SCOPED_TRACE(testing::PrintToString(shape));
     const int64_t count = countElements(shape);
@@ -116,6 +118,43 @@ TEST(Extents, EveryElementCountsOnceInItsRowColumnMatrixAndTensor) {
     std::memcpy(&total, readState(model.optimizer, 0, "t").memory.data(),
                 sizeof total);
     EXPECT_EQ(total, std::reduce(grad.begin(), grad.end(), 0.0));
+  }
+}
+
+/// Such a stack goes through its loops a batch at a time. Here a batch must end
+/// with a byte of the window, two loops of one chain add to totals of the whole
+/// tensor, and the rows' values must outlast their chain.
+TEST(Extents, ManySmallMatricesWaitForWhatTheWholeTensorGives) {
+  const Rule rule = loadSpec(R"(
+    optim.rule @r(%p: param, %g: grad) {
+      %lr = optim.hyper "lr" = 1 in [0, inf)
+      %n = optim.let 3
+      %w = optim.state "w" : element, window %n
+      %w1 = optim.let push(%w, %g > 0)
+      %r = optim.let sum(%g over row) + 1
+      %c = optim.let sum(%g over column)
+      %all = optim.let sum(%c over tensor) + sum(%g * %r over tensor)
+      optim.update %w = %w1, %p = %all + 3 * %r + ones(%w1)
+    })");
+  constexpr int64_t matrices = 7001, rows = 3, columns = 5;
+  const Floats grad = makeWholeNumbers(matrices * rows * columns, 2);
+  Floats sums(matrices * rows, 1);
+  for (size_t i = 0; i < grad.size(); ++i)
+    sums[i / columns] += grad[i];
+  float all = 0;
+  for (size_t i = 0; i < grad.size(); ++i)
+    all += grad[i] + (grad[i] * sums[i / columns]);
+  Floats weight;
+  for (size_t i = 0; i < grad.size(); ++i)
+    weight.push_back(all + (3 * sums[i / columns]) + (grad[i] > 0 ? 2.F : 0));
+
+  for (const int32_t threads : {1, 3}) {
+    Model model(rule, {}, {{matrices, rows, columns}});
+    model.optimizer.setThreads(threads);
+    model.grads[0].assign(grad);
+    model.optimizer.step();
+    model.optimizer.step();
+    EXPECT_EQ(model.weights[0].getValues(), weight);
   }
 }
 
