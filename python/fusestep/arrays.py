@@ -79,7 +79,12 @@ class Optimizer:
             for number, grad in enumerate(listed)
         ]
         with self._lock:
-            _native.step_arrays(self._binder, capsules)
+            try:
+                _native.step_arrays(self._binder, capsules)
+            except Exception:
+                # A wrong gradient that stayed bound would spoil `save` and `restore` too.
+                _native.step_arrays(self._binder, [None] * count)
+                raise
 
     def set_hyper(self, name: str, value: Any, group: int | None = None) -> None:
         """Sets a hyperparameter, such as "lr", for one group or by default for all."""
@@ -87,8 +92,10 @@ class Optimizer:
             known = ", ".join(self._hypers)
             raise ValueError(f"{self._rule.name} has no hyperparameter {name!r}; it has {known}")
         groups = range(len(self._weights))
+        if group is not None and group not in groups:
+            raise ValueError(f"there is no group {group!r}; the optimizer has {len(groups)}")
         with self._lock:
-            for index in groups if group is None else [groups[group]]:
+            for index in groups if group is None else [group]:
                 _keywords.set_hyper(self._binder, index, name, value, self._hypers[name])
 
     def save(self, path: str | os.PathLike[str]) -> None:

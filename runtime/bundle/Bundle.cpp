@@ -29,7 +29,7 @@ void expectVersion(const json::value &header, std::string_view key,
                 ", and this runtime runs version ", ours);
 }
 
-/// Everything is checked and loaded at once, so a step finds no surprises.
+/// All code for this machine is loaded at once, so nothing changes afterwards.
 class Bundle {
 public:
   Bundle(Bytes file, std::string name) : label(std::move(name)) {

@@ -1,17 +1,12 @@
-"""The wheel and the kit that `tools/dev gpu-kit` leaves, used away from the checkout."""
+"""The wheel that `tools/dev wheel` leaves, used away from the checkout."""
 
-import json
 import re
-import shutil
 import subprocess
-import sys
-import venv
 import zipfile
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from isolation import BUILD, ROOT, output, run
+from isolation import BUILD, ROOT, make_python, output, run
 
 SYSTEM_LIBRARY = re.compile(r"lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s)\.so")
 
@@ -40,21 +35,10 @@ assert losses[-1] < losses[0]
 """
 
 
-def make_python(folder):
-    """A Python with this one's packages, but without the .pth file that names the build tree."""
-    venv.create(folder, symlinks=True)
-    [site] = folder.glob("lib/python*/site-packages")
-    homes = {Path(find_spec(name).origin).parents[1] for name in ("torch", "pytest", "pip")}
-    (site / "borrowed.pth").write_text("".join(f"{home}\n" for home in homes))
-    python = folder / "bin" / "python"
-    assert "No module named" in run(python, "-c", "import fusestep", cwd=folder).stderr
-    return python
-
-
 @pytest.fixture(scope="module")
 def wheel():
     wheels = list(BUILD.glob("dist/*.whl"))
-    assert len(wheels) == 1, "run `tools/dev gpu-kit` first"
+    assert len(wheels) == 1, "run `tools/dev wheel` first"
     return wheels[0]
 
 
@@ -70,11 +54,6 @@ def installed(request, tmp_path_factory):
         install = ["-m", "pip", "--isolated", "install", "--no-index", "--no-compile"]
         output(run(python, *install, request.getfixturevalue("wheel"), cwd=folder))
     return folder
-
-
-@pytest.fixture
-def kit(tmp_path):
-    return shutil.copytree(BUILD / "gpu-kit", tmp_path / "kit")
 
 
 def test_tag_and_notices(wheel):
@@ -127,36 +106,3 @@ def test_command(installed):
     command = installed / "bin" / "fusestep"
     assert re.search(r"^adamw\s", output(run(command, "list", cwd=installed)), re.MULTILINE)
     assert run(command, "explain", "no-such-rule", cwd=installed).returncode != 0
-
-
-def test_kit_is_small(kit):
-    assert sum(path.stat().st_size for path in kit.rglob("*")) < 60e6
-
-
-def test_kit_runs_to_its_end_and_fails_with_a_test(kit, tmp_path):
-    """One run shows both, because each part of a run pays for importing torch."""
-    (kit / "test/python/test_planted.py").write_text("def test_planted(): assert False\n")
-    python = make_python(tmp_path / "python")
-    result = run(python, kit / "run", "--cpu", "test_planted.py", "test_layout.py", cwd=tmp_path)
-    assert result.returncode == 1
-
-    parts = json.loads((tmp_path / "results/summary.json").read_text())["parts"]
-    outcomes = {part["name"]: part["ok"] for part in parts}
-    expected = {"facts": True, "test_planted": False, "test_layout": True, "bench": True}
-    assert outcomes == expected, result.stdout
-    assert parts[1]["tests"] == {"failed": 1}
-    assert parts[2]["tests"]["passed"] > 0
-
-    bench = json.loads((tmp_path / "results/bench.json").read_text())
-    assert bench["gpu"] is None
-    measured = [row for row in bench["rows"] if "bitsandbytes" not in row["against"]]
-    assert measured
-    assert all(row["ratio"] > 0 and row["met"] is None for row in measured)
-
-
-def test_kit_fails_without_a_gpu(kit, tmp_path):
-    out = tmp_path / "out"
-    result = run(sys.executable, kit / "run", cwd=tmp_path, OUT=out, CUDA_VISIBLE_DEVICES="")
-    assert result.returncode == 1
-    assert "no GPU" in result.stderr
-    assert not json.loads((out / "summary.json").read_text())["ok"]

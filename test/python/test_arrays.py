@@ -162,10 +162,20 @@ def test_a_wrong_optimizer_is_refused(params, settings, error, message):
         ([1.0], TypeError, "gradient 1: expected an array"),
     ],
 )
-def test_a_wrong_step_changes_nothing(second, error, message):
+def test_a_wrong_step_changes_nothing(second, error, message, tmp_path):
     weights = [ONES.copy(), ONES.copy()]
     optimizer = Optimizer("sgd", weights, lr=0.5)
+    optimizer.step([0 * ONES] * 2)
     with pytest.raises(error, match=message):
         optimizer.step([ONES, *second])
+    optimizer.save(tmp_path / "state")
     optimizer.step([None, ONES])
     assert [weight[0] for weight in weights] == [1, 0.5]
+
+
+def test_a_wrong_hyperparameter_is_refused():
+    optimizer = Optimizer("sgd", [ONES])
+    with pytest.raises(ValueError, match="no hyperparameter 'nesterov'; it has lr"):
+        optimizer.set_hyper("nesterov", True)
+    with pytest.raises(ValueError, match="there is no group 1"):
+        optimizer.set_hyper("lr", 1, group=1)
