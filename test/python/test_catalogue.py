@@ -8,10 +8,16 @@ import torch
 
 import fusestep.optim
 from support import table
-from support.checks import assert_identical, assert_trains_like, checked_training, snapshot
+from support.checks import (
+    assert_continue_alike,
+    assert_identical,
+    assert_trains_like,
+    checked_training,
+    snapshot,
+)
 from support.originals import DEPRECATED, in_f64
 from support.table import CATALOGUE, CATALOGUE_OPTIONS
-from support.tensors import exact, gradient, parameter, parameters_of, train, weights
+from support.tensors import exact, gradient, parameter, parameters_of, train, twins, weights
 
 pytestmark = [pytest.mark.each_rule, pytest.mark.filterwarnings(f"ignore:{DEPRECATED}")]
 
@@ -67,12 +73,9 @@ def test_the_defaults_are_the_originals(row):
 def assert_continues(build, name, **keywords):
     params = [*weights([(9, 31), (70,)]), parameter(torch.zeros(3))]
     theirs = train(build(params), 3)
-    starts = [exact(param) for param in params]
-    ours = getattr(fusestep.optim, name)(list(map(parameter, starts)), lr=0.5, **keywords)
+    ours = getattr(fusestep.optim, name)(twins(params), lr=0.5, **keywords)
     ours.load_state_dict(theirs.state_dict())
-    pairs = (parameters_of(train(optimizer, 4, start=3)) for optimizer in (ours, theirs))
-    for start, got, want in zip(starts, *pairs, strict=True):
-        assert (exact(got) - exact(want)).norm() <= 1e-5 * (exact(want) - start).norm()
+    assert_continue_alike(ours, theirs)
 
 
 @every_option
@@ -87,6 +90,14 @@ def test_so_does_one_begun_with_timms_adopt():
     assert_continues(build, "ADOPT")
     with pytest.raises(NotImplementedError, match="caution"):
         assert_continues(partial(build, caution=True), "ADOPT")
+
+
+@pytest.mark.parametrize("row", [row for row in CATALOGUE_OPTIONS if row.torch_class], ids=str)
+def test_a_run_goes_back_to_torch_with_its_options(row):
+    ours = train(row.build(weights()), 3)
+    theirs = row.torch_class(twins(parameters_of(ours)))
+    ours.export_to(theirs)
+    assert_continue_alike(ours, theirs)
 
 
 def test_torchs_adagrad_loads_from_before_its_first_step():

@@ -9,7 +9,7 @@ import torch
 from fusestep import optim
 from support.checks import (
     UPDATE_ERROR,
-    arithmetic_error,
+    assert_continue_alike,
     assert_identical,
     assert_stores,
     refused,
@@ -17,13 +17,6 @@ from support.checks import (
 )
 from support.storage import decode_state, formats_of
 from support.tensors import exact, load_data, parameter, parameters_of, train, twins, weights
-
-
-def assert_continue_alike(ours, theirs):
-    starts = [exact(param) for param in parameters_of(theirs)]
-    pairs = (parameters_of(train(each, 3, start=3)) for each in (ours, theirs))
-    for start, got, want in zip(starts, *pairs, strict=True):
-        assert (exact(got) - exact(want)).norm() <= arithmetic_error(start, exact(want), 1e-5)
 
 
 @pytest.mark.parametrize("steps", [0, 3])

@@ -72,8 +72,9 @@ def _settings_for(source: FusedOptimizer, target: torch.optim.Optimizer, number:
     """The target's group, with the source's settings and what schedulers and users have added."""
     rule, ours, theirs = source._rule, source.param_groups[number], target.param_groups[number]
     defaults, group = rule.defaults(), dict(theirs)
+    modes = _DECAY_MODES if rule.name in _foreign.ADAM_RULES else ()
     for name, value in ours.items():
-        if name in (*_TARGETS_OWN, *_DECAY_MODES, *rule.group_states):
+        if name in (*_TARGETS_OWN, *modes, *rule.group_states):
             continue
         if name in theirs or name not in source.defaults | defaults:
             is_number = name in theirs and not torch.is_tensor(theirs[name])

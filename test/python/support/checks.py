@@ -19,7 +19,7 @@ from support.storage import (
     precise_in,
     stored,
 )
-from support.tensors import exact, parameters_of, set_gradients
+from support.tensors import exact, parameters_of, set_gradients, train
 
 # The largest relative error of one f32 rounding.
 ROUNDING = 2.0**-24
@@ -187,6 +187,14 @@ def assert_unbiased(went_up, chances):
     # Bernstein's inequality, for a chance under 1e-6 in each row.
     assert ((counts - expected).abs() <= 10 + 5.5 * variances.sqrt()).all()
     assert (counts - expected).sum().abs() <= 10 + 5.5 * variances.sum().sqrt()
+
+
+def assert_continue_alike(ours, theirs):
+    """Two libraries' optimizers, in f32, agree over the three steps after the third."""
+    starts = [exact(param) for param in parameters_of(theirs)]
+    pairs = (parameters_of(train(each, 3, start=3)) for each in (ours, theirs))
+    for start, got, want in zip(starts, *pairs, strict=True):
+        assert (exact(got) - exact(want)).norm() <= arithmetic_error(start, exact(want), 1e-5)
 
 
 def states(optimizer):
