@@ -7,9 +7,10 @@ add_custom_command(OUTPUT ${library} DEPENDS ${specs} ${PROJECT_SOURCE_DIR}/cmak
           -P ${PROJECT_SOURCE_DIR}/cmake/EmbedLibrary.cmake)
 
 fusestep_layer(fusestep_spec USES fusestep_dialect SOURCES
-  Spec/Diagnostics.cpp Spec/ResolveImports.cpp Spec/Sources.cpp Spec/Spec.cpp ${library})
+  Spec/Diagnostics.cpp Spec/ResolveImports.cpp Spec/Screen.cpp Spec/Sources.cpp
+  Spec/Spec.cpp ${library})
 fusestep_layer(fusestep_plan USES fusestep_dialect fusestep_headers SOURCES
-  Plan/Describe.cpp Plan/Placement.cpp Plan/Schedule.cpp Plan/Shard.cpp)
+  Plan/Describe.cpp Plan/Limits.cpp Plan/Placement.cpp Plan/Schedule.cpp Plan/Shard.cpp)
 fusestep_layer(fusestep_target_cpu USES fusestep_dialect SOURCES
   Target/CPU/Grid.cpp Target/CPU/Lookups.cpp Target/CPU/Loops.cpp Target/CPU/LowerToCpu.cpp
   Target/CPU/LowerToLlvm.cpp Target/CPU/Machine.cpp Target/CPU/Stages.cpp Target/CPU/Tabulate.cpp

@@ -1,6 +1,7 @@
 // Builds the phases that Placement.cpp chooses, and the buffers between them.
 
 #include "compiler/Passes.h"
+#include "compiler/Plan/Limits.h"
 #include "compiler/Plan/Placement.h"
 #include "dialect/IR/Extents.h"
 
@@ -246,7 +247,11 @@ struct SchedulePass : impl::SchedulePassBase<SchedulePass> {
         op.emitError("expected a plan that is expanded and not scheduled");
         return signalPassFailure();
       }
+    if (failed(verifySize(getOperation())))
+      return signalPassFailure();
     Scheduler(getOperation()).run();
+    if (failed(verifySize(getOperation())))
+      signalPassFailure();
   }
 };
 

@@ -16,6 +16,14 @@ StringRef takeName(StringRef text) {
       [](char c) { return llvm::isAlnum(c) || c == '_' || c == '.'; });
 }
 
+bool isWorthQuoting(StringRef source, SMLoc where) {
+  constexpr size_t longestLine = 1000;
+  const size_t offset = where.getPointer() - source.data();
+  const size_t end = std::min(source.find('\n', offset), source.size());
+  return !source.contains('\0') &&
+         end - source.take_front(offset).rfind('\n') <= longestLine;
+}
+
 /// MLIR's parser reports unknown values and operations itself, with no
 /// suggestion. `where` is the name's place in `source`.
 std::string suggestForParser(Diagnostic &diagnostic, StringRef source,
@@ -59,7 +67,7 @@ void DiagnosticLog::append(Diagnostic &diagnostic) {
       const SMLoc where =
           sources.FindLocForLineAndColumn(id, loc.getLine(), loc.getColumn());
       const StringRef whole = sources.getMemoryBuffer(id)->getBuffer();
-      if (where.isValid() && !whole.contains('\0')) {
+      if (where.isValid() && isWorthQuoting(whole, where)) {
         sources.PrintMessage(
             out, where,
             note ? llvm::SourceMgr::DK_Note : llvm::SourceMgr::DK_Error,

@@ -46,6 +46,16 @@ std::unique_ptr<llvm::MemoryBuffer> open(optim::ImportOp import) {
   return openShipped(import.getPath());
 }
 
+/// A spec's own names come before those of shipped formats that it has not
+/// asked for, so that a new format breaks no spec. The plain types are fixed.
+bool isShadowed(optim::ImportOp import, ModuleOp module) {
+  const StringRef name = llvm::sys::path::stem(import.getPath());
+  return isa<UnknownLoc>(import.getLoc()) &&
+         import.getPath().contains("/formats/") &&
+         !llvm::is_contained({"f32", "bf16", "f16"}, name) &&
+         module.lookupSymbol(name);
+}
+
 LogicalResult resolveImports(ModuleOp module) {
   llvm::StringSet<> seen;
   for (optim::ImportOp import : module.getOps<optim::ImportOp>())
@@ -58,7 +68,8 @@ LogicalResult resolveImports(ModuleOp module) {
              << import.getPathAttr()
              << " beside this file or in the shipped library"
              << suggest(import.getPath(), getLibrary(), &LibraryFile::path);
-    if (seen.insert(identify(source->getBufferIdentifier())).second) {
+    if (!isShadowed(import, module) &&
+        seen.insert(identify(source->getBufferIdentifier())).second) {
       OwningOpRef<ModuleOp> file = parseSource(*source, *module.getContext());
       if (!file)
         return failure();

@@ -1,8 +1,11 @@
 #include "compiler/Spec/Sources.h"
 
 #include "compiler/Spec/Library.h"
+#include "compiler/Spec/Screen.h"
 
 #include "mlir/Parser/Parser.h"
+
+#include <cstdio>
 
 using namespace mlir;
 
@@ -36,7 +39,17 @@ llvm::ErrorOr<std::unique_ptr<llvm::MemoryBuffer>> openSource(StringRef name) {
   if (StringRef path = name; path.consume_front(shippedPrefix))
     if (auto shipped = openShipped(path))
       return shipped;
-  return llvm::MemoryBuffer::getFile(name);
+  // It may be a pipe without an end. A little more than the limit is enough to
+  // refuse it.
+  const auto close = [](FILE *file) { std::fclose(file); };
+  const std::unique_ptr<FILE, decltype(close)> file(
+      std::fopen(name.str().c_str(), "rbe"));
+  std::string text(maxSourceBytes + 8, '\0');
+  if (file)
+    text.resize(std::fread(text.data(), 1, text.size(), file.get()));
+  if (!file || std::ferror(file.get()) != 0)
+    return llvm::errnoAsErrorCode();
+  return llvm::MemoryBuffer::getMemBufferCopy(text, name);
 }
 
 OwningOpRef<ModuleOp> parseSource(const llvm::MemoryBuffer &source,
@@ -44,11 +57,8 @@ OwningOpRef<ModuleOp> parseSource(const llvm::MemoryBuffer &source,
   const StringRef name = source.getBufferIdentifier();
   StringRef text = source.getBuffer();
   text.consume_front("\xEF\xBB\xBF");
-  if (text.contains('\0')) {
-    emitError(FileLineColLoc::get(&context, name, 1, 1),
-              "expected text in UTF-8, found binary data or UTF-16");
+  if (failed(screen(text, name, context)))
     return nullptr;
-  }
   return parseSourceString<ModuleOp>(text, &context, name);
 }
 

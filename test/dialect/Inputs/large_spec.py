@@ -11,7 +11,15 @@ def nested_calls(depth: int, calls_each: int) -> str:
     return f"@level{depth}(%g)"
 
 
+def looped(size: int, body: str) -> str:
+    print(f"optim.func @body(%x, %g) {{ optim.yield {body} }}")
+    return f"repeat({size}, @body(%g, %p))"
+
+
 SHAPES = {
+    "reductions": lambda size: looped(size, "%x + sum(%x over tensor)"),
+    "products": lambda size: looped(size, "matmul(matmul(%x, transpose(%g)), %g)"),
+    "roots": lambda size: looped(size, "sqrt(" * 25 + "%x + %g" + ")" * 25),
     "parentheses": lambda size: "(" * size + "%g" + ")" * size,
     "sums": lambda size: "%g" + " + %g" * size,
     "calls": lambda size: nested_calls(size, 1),
