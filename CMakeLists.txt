@@ -5,6 +5,7 @@ option(FUSESTEP_COMPILER "Build the compiler and its tools, which need MLIR 22" 
 option(FUSESTEP_PYTHON "Build the Python package's extension" OFF)
 option(FUSESTEP_TESTS "Build the tests, which need GoogleTest and lit" OFF)
 option(FUSESTEP_WERROR "Treat warnings as errors" OFF)
+set(FUSESTEP_SANITIZE "" CACHE STRING "What to pass to -fsanitize, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -21,12 +22,21 @@ set(CMAKE_COMPILE_WARNING_AS_ERROR ${FUSESTEP_WERROR})
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_compile_options(-Wall -Wextra)
+if(FUSESTEP_SANITIZE)
+  add_compile_options(-fsanitize=${FUSESTEP_SANITIZE} -fno-sanitize-recover=all
+    -O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${FUSESTEP_SANITIZE})
+endif()
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 
 # Exports a shared library's C API and nothing else.
 function(fusestep_export_c_api target)
   set(script ${PROJECT_SOURCE_DIR}/cmake/Exports.map)
-  target_link_options(${target} PRIVATE LINKER:--version-script=${script} LINKER:--no-undefined)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${script})
+  # A sanitizer's own functions come with the program.
+  if(NOT FUSESTEP_SANITIZE)
+    target_link_options(${target} PRIVATE LINKER:--no-undefined)
+  endif()
   set_target_properties(${target} PROPERTIES SOVERSION 0)
   set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${script})
 endfunction()

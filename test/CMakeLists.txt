@@ -11,6 +11,7 @@ set_tests_properties(lit demo demo-muon PROPERTIES ENVIRONMENT FUSESTEP_CACHE_DI
 
 add_subdirectory(examples)
 add_subdirectory(runtime)
+add_subdirectory(fuzz)
 add_subdirectory(emulated)
 add_subdirectory(cuda)
 add_subdirectory(cuda/static)

@@ -181,7 +181,7 @@ void Backend::prepareCall(const Job &job, const Plan::Phase &phase) {
   if (!algebra)
     algebra = createAlgebra([this] {
       return Threads{static_cast<int32_t>(callers.size()),
-                     std::bind_front(&Backend::runParallel, this)};
+                     [this](auto... job) { runParallel(job...); }};
     });
   std::visit([&](const auto &routine) { algebra->prepare(routine); },
              LibraryCall(job, phase.call, {}).routine);

@@ -14,6 +14,7 @@ add_executable(fusestep-runtime-tests
   LargeCountsTest.cpp
   LayoutTest.cpp
   Main.cpp
+  OutOfMemoryTest.cpp
   PhasesTest.cpp
   ProviderTest.cpp
   ReferenceTest.cpp

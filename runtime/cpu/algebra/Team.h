@@ -20,13 +20,18 @@ public:
 
   /// Begins the tasks in order. Those under way at once have different members,
   /// which are less than the size and than `tasks`. Passes on an exception.
-  void
-  share(int64_t tasks,
-        const std::function<void(int64_t task, int32_t member)> &run) const;
+  template <typename Run> void share(int64_t tasks, const Run &run) const {
+    // A copy of `run` might need memory, and by now a step must not fail.
+    distribute(tasks, std::cref(run));
+  }
 
   const Libraries &libraries;
 
 private:
+  void distribute(
+      int64_t tasks,
+      const std::function<void(int64_t task, int32_t member)> &run) const;
+
   const Threads *threads = nullptr;
 };
 

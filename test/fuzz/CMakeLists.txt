@@ -1,0 +1,13 @@
+# Without libFuzzer they are only compiled, so that they keep up with the code.
+foreach(name IN ITEMS Bundle Spec State)
+  string(TOLOWER fusestep-fuzz-${name} target)
+  if(FUSESTEP_SANITIZE MATCHES fuzzer)
+    add_executable(${target} ${name}Fuzzer.cpp)
+    target_link_options(${target} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${target} OBJECT ${name}Fuzzer.cpp)
+    target_compile_options(${target} PRIVATE -O0)
+  endif()
+  target_include_directories(${target} SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+  target_link_libraries(${target} PRIVATE fusestep::compiler)
+endforeach()
