@@ -11,6 +11,7 @@ from bench.methods import (
     AgainstPeer,
     AgainstStream,
     FirstStep,
+    Growth,
     InTraining,
     Method,
 )
@@ -25,8 +26,18 @@ from bench.peers import (
     TORCH_CLIPPED,
     TORCH_COMPILE,
     TORCH_FUSED,
+    TORCHAO_ADAMW_8BIT,
 )
-from bench.workloads import GPT2, GPT2_BF16, LORA, RESNET50, TINY, Workload
+from bench.workloads import (
+    GPT2,
+    GPT2_BF16,
+    GPT2_TENTH,
+    LORA,
+    RESNET50,
+    TEN_THOUSAND,
+    TINY,
+    Workload,
+)
 from fusestep.optim import (
     SGD,
     Adafactor,
@@ -71,6 +82,7 @@ CPU_CASES = (
     Case("ademamix-compile", AgainstPeer(AdEMAMix, TORCH_COMPILE)),
     Case("adamw8bit", AgainstPeer(AdamW8bit, BNB_ADAMW_8BIT), must=30, goal=60),
     Case("adamw8bit-torch", AgainstPeer(AdamW8bit, TORCH_FUSED), must=0.75, goal=1.25),
+    Case("adamw8bit-torchao", AgainstPeer(AdamW8bit, TORCHAO_ADAMW_8BIT)),
     Case("ademamix8bit", AgainstPeer(AdEMAMix8bit, BNB_ADEMAMIX_8BIT), must=40, goal=80),
     Case("adamw-lora", AgainstPeer(AdamW, TORCH_FUSED, LORA), must=2.5, goal=4),
     Case("adamw-tiny", AgainstPeer(AdamW, TORCH_FUSED, TINY), must=5, goal=12),
@@ -89,6 +101,8 @@ CPU_CASES = (
     Case("galore-bound", AgainstBound(GALORE, bounds.projections(matrix.EagerGaLore.RANK))),
     Case("galore-refresh", matrix.galore(refreshing=True), must=3, goal=8),
     Case("adamw-training", InTraining(AdamW, TORCH_FUSED)),
+    Case("growth-tensors", Growth(AdamW, TEN_THOUSAND, TINY)),
+    Case("growth-elements", Growth(AdamW, GPT2, GPT2_TENTH)),
 )
 
 

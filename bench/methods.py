@@ -210,6 +210,23 @@ class InTraining:
         return Measurement(ours, peer, _state_bytes_per_element(optimizer, params))
 
 
+@dataclass(frozen=True)
+class Growth:
+    """Steps beside itself on a smaller workload, whose time is scaled up to as many elements."""
+
+    ours: OptimizerFactory
+    large: Workload
+    small: Workload
+    against = "itself on a tenth, scaled"
+
+    def measure(self, rounds: int | None) -> Measurement:
+        trials = [timed(self.ours(each.parameters()).step) for each in (self.large, self.small)]
+        warm_up(trials)
+        large, small = take_turns(trials, rounds)
+        factor = self.large.elements / self.small.elements
+        return Measurement(large, [factor * seconds for seconds in small])
+
+
 class FirstStep:
     """Import, construction and one step, with nothing cached."""
 

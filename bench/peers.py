@@ -63,6 +63,13 @@ def _clipped_fused_adamw(params: list[Tensor]) -> Optimizer:
     return optimizer
 
 
+def _torchao_adamw_8bit(params: list[Tensor]) -> Optimizer:
+    from torchao.optim import AdamW8bit
+
+    optimizer: Optimizer = AdamW8bit(params)
+    return optimizer
+
+
 def _timm_lamb(params: list[Tensor]) -> Optimizer:
     from timm.optim.lamb import Lamb
 
@@ -118,6 +125,7 @@ TORCH_CLIPPED = Peer("clip_grad_norm_, torch fused AdamW", _clipped_fused_adamw)
 TORCH_ADAFACTOR = Peer(
     "torch Adafactor", lambda params: torch.optim.Adafactor(params, foreach=params[0].is_cuda)
 )
+TORCHAO_ADAMW_8BIT = Peer("torchao AdamW8bit", _torchao_adamw_8bit)
 TIMM_LAMB = Peer("timm Lamb", _timm_lamb)
 TORCH_COMPILE = Peer("torch.compile", CompiledAdEMAMix)
 DEEPSPEED = Peer("DeepSpeedCPUAdam", _deepspeed_cpu_adam)

@@ -16,7 +16,7 @@ from bench.devices import Device
 from bench.memory import Peak
 from bench.methods import Measurement, StreamCheck
 
-PACKAGES = ("fusestep", "torch", "bitsandbytes", "deepspeed", "timm")
+PACKAGES = ("fusestep", "torch", "bitsandbytes", "deepspeed", "timm", "torchao")
 FIGURES = ("Ours, ms", "Peer, ms", "Ratio", "Must", "Goal", "Met", "State, B/element")
 
 

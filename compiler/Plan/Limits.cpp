@@ -15,7 +15,8 @@ LogicalResult verifySize(PlanOp plan) {
   auto limits = std::to_array<Limit>({
       {"operations, counting those that sweeps repeat", 20'000,
        [](Operation *) { return true; }},
-      {"reductions", 256, [](Operation *op) { return isa<ReduceOp, PoolOp>(op); }},
+      {"reductions", 256,
+       [](Operation *op) { return isa<ReduceOp, PoolOp>(op); }},
       {"library calls", 1000, [](Operation *op) { return isa<MatrixOp>(op); }},
       {"buffers of state", 128,
        [](Operation *op) {

@@ -1,5 +1,5 @@
-// A sound saved state or bundle, for a fuzzer to vary. Its hash is made anew, or
-// no variation would get past that check.
+// A sound saved state or bundle, for a fuzzer to vary. Its hash is made anew,
+// or no variation would get past that check.
 
 #ifndef FUSESTEP_TEST_FUZZ_SAMPLE_H
 #define FUSESTEP_TEST_FUZZ_SAMPLE_H
@@ -19,7 +19,8 @@ class Sample {
 public:
   Sample() = default;
 
-  /// Seeds the corpus, which is the last argument, with the file and its header.
+  /// Seeds the corpus, which is the last argument, with the file and its
+  /// header.
   Sample(std::string bytes, int argc, char **argv) : file(std::move(bytes)) {
     std::memcpy(&headerBytes, &file[lengthAt], sizeof headerBytes);
     file.resize(file.size() - sizeof(XXH64_hash_t));

@@ -27,6 +27,9 @@ void *operator new(size_t bytes) {
     return memory;
   throw std::bad_alloc();
 }
+void *operator new(size_t bytes, const std::nothrow_t &) noexcept {
+  return allowance-- <= 0 ? nullptr : std::malloc(bytes);
+}
 void operator delete(void *memory) noexcept { std::free(memory); }
 void operator delete(void *memory, size_t) noexcept { std::free(memory); }
 
@@ -76,7 +79,8 @@ TEST_P(OutOfMemory, InAStepChangesNothing) {
 TEST_P(OutOfMemory, InARestoreChangesNothing) {
   const std::string path = getScratch() / "state";
   twin.train(1);
-  starve(twin, [&] { return fusestep_save(twin.optimizer.get(), path.c_str()); });
+  starve(twin,
+         [&] { return fusestep_save(twin.optimizer.get(), path.c_str()); });
   starve(model,
          [&] { return fusestep_restore(model.optimizer.get(), path.c_str()); });
   EXPECT_TRUE(sameBits(readAllState(model.optimizer, 1),

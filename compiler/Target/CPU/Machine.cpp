@@ -43,13 +43,21 @@ struct Processor {
   std::string features;
 };
 
-Processor getHost() {
+Expected<Processor> getHost() {
+  const StringRef limit = std::getenv("FUSESTEP_MAX_ISA");
+  if (!limit.empty() && limit != "avx2")
+    return createStringError("FUSESTEP_MAX_ISA must be avx2 or empty, found '" +
+                             limit + "'");
+  const auto isAllowed = [&](StringRef name) {
+    return limit.empty() ||
+           !(name.starts_with("avx512") || name.starts_with("avx10"));
+  };
   SmallVector<std::string> features;
   for (const auto &[name, present] : sys::getHostCPUFeatures())
-    features.push_back(((present ? "+" : "-") + name).str());
+    features.push_back(((present && isAllowed(name) ? "+" : "-") + name).str());
   llvm::sort(features);
-  return {Triple(sys::getProcessTriple()), sys::getHostCPUName().str(),
-          join(features, ",")};
+  return Processor{Triple(sys::getProcessTriple()), sys::getHostCPUName().str(),
+                   join(features, ",")};
 }
 
 Expected<Processor> findProcessor(StringRef arch) {
