@@ -70,13 +70,7 @@ def test_needs_only_system_libraries(installed):
             assert SYSTEM_LIBRARY.match(name) or Path(path).resolve().is_relative_to(package)
 
 
-def test_steps_and_caches_its_kernels(installed, tmp_path):
-    python = installed / "bin" / "python"
-    output(run(python, "-c", STEP, cwd=tmp_path, FUSESTEP_CACHE_DIR=tmp_path))
-    assert any(path.is_file() for path in tmp_path.rglob("*"))
-
-
-def test_readme_example(installed, tmp_path):
+def test_runs_the_readme_and_caches_its_kernels(installed, tmp_path):
     """Each block of Python in the README makes an `optimizer` that trains a `model`."""
     blocks = re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / "README.md").read_text(), re.M | re.S)
     for language, text in blocks:
@@ -84,8 +78,10 @@ def test_readme_example(installed, tmp_path):
             (tmp_path / (re.search(r"optim.rule @(\w+)", text)[1] + ".mlir")).write_text(text)
     examples = [MODEL + text + TRAIN for language, text in blocks if language == "python"]
     assert examples
-    (tmp_path / "readme.py").write_text("".join(examples))
-    output(run(installed / "bin" / "python", "readme.py", cwd=tmp_path))
+    (tmp_path / "readme.py").write_text("".join(examples) + STEP)
+    cache = tmp_path / "cache"
+    output(run(installed / "bin" / "python", "readme.py", cwd=tmp_path, FUSESTEP_CACHE_DIR=cache))
+    assert any(cache.iterdir())
 
 
 def test_numpy_example(installed, tmp_path):

@@ -62,12 +62,13 @@ def test_a_matrix_with_gaps(tmp_path):
 def test_all_cpus_and_the_gpu_in_one_bundle(tmp_path):
     """AdEMAMix has requirements, which the host checks for a GPU."""
     target = "cpu" if devices.UNDER_TEST == "cpu" else "cuda"
-    flags = ["--state-format=dynamic8", "--dtype=bf16", f"--target={target}"]
+    flags = ["--state-format=bf16", "--dtype=bf16", f"--target={target}"]
     bundled = fusestep.load(compile_bundle(tmp_path, "ademamix", *flags))
     shapes = [(5,), (4100,)]
-    assert_same_bits(bundled, "ademamix", shapes, torch.bfloat16, state_format="dynamic8")
+    assert_same_bits(bundled, "ademamix", shapes, torch.bfloat16, state_format="bf16")
+    params = weights(shapes, torch.bfloat16)
     with pytest.raises(ValueError, match="beta"):
-        train(bundled(weights(shapes, torch.bfloat16), betas=(0.9, 0.9, 0.5), t_beta3=9), 1)
+        train(bundled(params, betas=(0.9, 0.9, 0.5), t_beta3=9, state_format="bf16"), 1)
 
 
 @pytest.mark.host_only
