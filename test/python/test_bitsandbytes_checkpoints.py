@@ -48,6 +48,8 @@ def decoded_by_them(optimizer):
     places = {"exp_avg": (1, ...), "exp_avg_sq": (2, ...)}
     if optimizer.optimizer_name == "ademamix":
         places |= {"exp_avg": (1, 0), "exp_avg_slow": (1, 1)}
+    if optimizer.optimizer_name == "lion":
+        del places["exp_avg_sq"]
     entries = [optimizer.state[param] for param in parameters_of(optimizer)]
     return [{name: decode(entry, *place) for name, place in places.items()} for entry in entries]
 
@@ -89,6 +91,17 @@ def test_schedules_come_and_go():
     ours.load_state_dict(theirs.state_dict())
     assert_step_alike(ours, theirs, start=3)
     ours.export_to(back := successor(ours, bnb.optim.AdEMAMix8bit))
+    assert_step_alike(ours, back, start=4)
+
+
+def test_lion_comes_and_goes():
+    theirs = train(bnb.optim.Lion8bit(weights(SHAPES), lr=0.01, betas=(0.8, 0.9)), 3)
+    ours = successor(theirs, optim.Lion, state_format="dynamic8")
+    ours.load_state_dict(theirs.state_dict())
+    assert_same_moments(ours, theirs)
+    assert_step_alike(ours, theirs, start=3)
+    ours.export_to(back := successor(ours, bnb.optim.Lion8bit))
+    assert_same_moments(ours, back)
     assert_step_alike(ours, back, start=4)
 
 

@@ -7,12 +7,8 @@ import weakref
 import pytest
 import torch
 import torch.distributed.checkpoint as dcp
-from torch.distributed.checkpoint.state_dict import (
-    StateDictOptions,
-    get_optimizer_state_dict,
-    set_optimizer_state_dict,
-)
 
+from support.checkpointing import get, load, put, save
 from support.checks import assert_identical, group_settings
 from support.everything import FORMAT_NAMES, RULE_NAMES, build, contents, shapes_for, train
 from support.tensors import parameters_of, twins, weights
@@ -21,28 +17,6 @@ pytestmark = pytest.mark.filterwarnings("ignore:torch.distributed is")
 
 SHAPES = [(9, 31), (70,)]
 flat_or_not = pytest.mark.parametrize("flat", [False, True], ids=["nested", "flat"])
-
-
-def get(optimizer, flat=False):
-    model = torch.nn.ParameterList(parameters_of(optimizer))
-    options = StateDictOptions(flatten_optimizer_state_dict=flat)
-    return get_optimizer_state_dict(model, optimizer, options=options)
-
-
-def put(optimizer, checkpoint, flat=False):
-    model = torch.nn.ParameterList(parameters_of(optimizer))
-    options = StateDictOptions(flatten_optimizer_state_dict=flat)
-    set_optimizer_state_dict(model, optimizer, checkpoint, options=options)
-
-
-def save(checkpoint, folder):
-    dcp.save(checkpoint, storage_writer=dcp.FileSystemWriter(folder, sync_files=False))
-
-
-def load(optimizer, folder, flat=False, **planning):
-    checkpoint = get(optimizer, flat)
-    dcp.load(checkpoint, checkpoint_id=folder, planner=dcp.DefaultLoadPlanner(**planning))
-    put(optimizer, checkpoint, flat)
 
 
 def pair(rule="adamw", steps=2, dtype=torch.float32, **keywords):
@@ -184,7 +158,8 @@ def test_another_format_is_refused_before_anything_is_written(
 
 @flat_or_not
 @pytest.mark.parametrize(
-    ("first", "second"), [(None, "dynamic8"), ("dynamic8", "f32"), ("f32", None)]
+    ("first", "second"),
+    [(None, "dynamic8"), ("dynamic8", "f32"), ("dynamic8", "fp8"), ("f32", None)],
 )
 def test_what_a_partial_load_has_cast_is_refused(first, second, flat, tmp_path):
     saved, _ = pair(dtype=torch.bfloat16, state_format=first)

@@ -31,6 +31,14 @@ from support.tensors import exact, load_data, parameter, parameters_of, train, t
         ("SGD", {"momentum": 0.9, "dampening": 0.3}, "SGD"),
         ("SGD", {}, "SGD"),
         ("Adafactor", {"weight_decay": 0.1}, "Adafactor"),
+        ("Adadelta", {}, "Adadelta"),
+        ("Adagrad", {"initial_accumulator_value": 0.5, "lr_decay": 0.1}, "Adagrad"),
+        ("Adamax", {}, "Adamax"),
+        ("ASGD", {"lambd": 0.3, "t0": 1}, "ASGD"),
+        ("NAdam", {}, "NAdam"),
+        ("RAdam", {}, "RAdam"),
+        ("RMSprop", {"momentum": 0.9, "centered": True}, "RMSprop"),
+        ("Rprop", {}, "Rprop"),
     ],
 )
 def test_a_run_goes_to_torch(name, settings, target, steps):
@@ -38,6 +46,16 @@ def test_a_run_goes_to_torch(name, settings, target, steps):
     theirs = getattr(torch.optim, target)(twins(parameters_of(ours)))
     ours.export_to(theirs)
     assert_continue_alike(ours, theirs)
+
+
+def test_muon_goes_to_torch():
+    ours = train(optim.Muon(weights([(9, 31)]), lr=0.02, adjust_lr_fn="match_rms_adamw"), 3)
+    theirs = torch.optim.Muon(twins(parameters_of(ours)))
+    ours.export_to(theirs)
+    assert theirs.param_groups[0]["adjust_lr_fn"] == "match_rms_adamw"
+    # Both orthogonalize in bf16, so only the buffers can be compared closely.
+    got, want = (states(train(each, 1, start=3))[0]["momentum_buffer"] for each in (theirs, ours))
+    assert (got - want).norm() <= UPDATE_ERROR * want.norm()
 
 
 def test_torch_gets_decoded_state_a_schedule_and_none_of_our_keywords():
@@ -94,7 +112,7 @@ def test_the_state_of_torch_is_quantized_on_loading():
     [
         ("Adam", "AdamW8bit", "decoupled_weight_decay=False"),
         ("Adam", "SGD", "the state 'exp_avg', which the rule 'sgd' has not"),
-        ("Adamax", "Adam", "the state 'exp_inf'"),
+        ("NAdam", "Adam", "the state 'mu_product'"),
     ],
 )
 def test_another_rule_of_torch_is_refused(source, name, phrase):

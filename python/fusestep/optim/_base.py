@@ -188,7 +188,7 @@ class FusedOptimizer(torch.optim.Optimizer):
             if not entry and not _templates.is_withheld(slot.tensor, group):
                 entry = _state.fit(engine, index, {}, group.get("state_format"))
             default = self._default_format(group)
-            state[key] = _templates.labelled(self._rule, entry, layout, group, default)
+            state[key] = _templates.labelled(self._rule, slot.tensor, entry, layout, group, default)
         record = _checkpoint.record(self)
         for group in groups:
             group.update(record)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import torch
 
 from fusestep._rule import Rule
-from fusestep.optim import _foreign, _group_state, _state, _templates
+from fusestep.optim import _foreign, _group_state, _resharding, _state, _templates
 from fusestep.optim._engine import Engine, Entry
 from fusestep.optim._settings import PLACEMENT_DEFAULTS, STORAGE_DEFAULTS, Group
 from fusestep.optim._tensors import Layout
@@ -62,8 +62,8 @@ def read(optimizer: FusedOptimizer, checkpoint: dict[str, Any]) -> Loaded:
         checkpoint = optimizer._upgrade(checkpoint)
     groups = []
     for number, (group, saved) in enumerate(zip(present, checkpoint["param_groups"], strict=True)):
-        kept = [*optimizer._kept_on_load(group), *(STORAGE_DEFAULTS if foreign else ())]
-        groups.append(_merge(group, saved, kept) | _group_state.read(rule, number, saved))
+        merged = _merge(group, saved, optimizer._kept_on_load(group))
+        groups.append(merged | _group_state.read(rule, number, saved))
     state = _read_state(optimizer, groups, checkpoint, foreign=foreign)
     return Loaded(groups, state, _read_grad_norm(checkpoint["param_groups"]))
 
@@ -127,7 +127,8 @@ def _read_state(
     optimizer: FusedOptimizer, groups: list[Group], checkpoint: Mapping[str, Any], *, foreign: bool
 ) -> dict[Any, Entry]:
     """The saved state, by parameter, in the formats that `groups` ask for."""
-    engine, saved_groups = optimizer._check(groups), checkpoint["param_groups"]
+    rule, saved_groups = optimizer._rule, checkpoint["param_groups"]
+    engine = optimizer._check(groups)
     keys = [key for group in saved_groups for key in group["params"]]
     known = set(keys)
     state = {k: copy.deepcopy(v) for k, v in checkpoint["state"].items() if k not in known}
@@ -135,19 +136,25 @@ def _read_state(
         labelled = checkpoint["state"].get(key, {})
         entry = _templates.unlabelled(labelled)
         # Accelerate reloads a new optimizer's state, and then replaces the weights.
-        if slot.tensor in state or _templates.is_blank(entry):
+        is_blank = _templates.is_blank(entry) and _resharding.is_in_place(entry, slot.tensor)
+        if is_blank or slot.tensor in state:
             continue
         engine.bind_weight(index)
         saved, wanted, layout = saved_groups[slot.group], groups[slot.group], engine.layout(index)
         try:
             if foreign:
-                _refuse_strangers(engine.rule, entry)
+                _refuse_strangers(rule, entry)
             else:
                 if saved.get(_STEPPED) is False:
-                    _templates.refuse_codes(engine.rule, entry)
+                    _templates.refuse_codes(rule, entry)
                 default = optimizer._default_format(saved)
-                _templates.refuse_casts(engine.rule, entry, saved, default, layout)
-            _check_keys(engine.rule, layout, labelled, saved, wanted)
+                _templates.refuse_casts(rule, entry, saved, default, layout)
+            # Other options may call for other planes, and other settings for a new master.
+            windows = all(saved.get(name) == wanted.get(name) for name in rule.options)
+            masters = saved.get("master_weights") == wanted.get("master_weights")
+            masters &= not _templates.had_no_master(labelled)
+            entry = _resharding.adapt(rule, entry, layout, slot.tensor.shape, windows=windows)
+            _check_keys(rule, layout, entry, windows=windows, masters=masters)
         except ValueError as error:
             raise ValueError(f"{slot.label}: {error}") from None
         formats = saved.get("state_format"), wanted.get("state_format")
@@ -168,27 +175,20 @@ def _refuse_strangers(rule: Rule, entry: Entry) -> None:
     """Another library does not name its rule, but state that this one lacks gives it away."""
     names = {name for state in rule.states for name in _state.buffers_of(rule, state, entry)}
     for name, value in entry.items():
-        if name != "step" and name not in names and torch.is_tensor(value) and value.ndim:
+        if name != "step" and name not in names and torch.is_tensor(value):
             raise ValueError(
                 f"the checkpoint has the state '{name}', which the rule '{rule.name}' has not"
             )
 
 
-def _check_keys(rule: Rule, layout: Layout, entry: Entry, saved: Group, wanted: Group) -> None:
-    """Scales are left to the format. Planes and masters may be new, if their settings are."""
-
-    def is_same(name: str) -> bool:
-        return bool(saved.get(name) == wanted.get(name))
-
+def _check_keys(rule: Rule, layout: Layout, entry: Entry, *, windows: bool, masters: bool) -> None:
+    """Scales are left to the format."""
     names = ["step", *(state.name for state in rule.states)]
     for state in rule.states:
-        if state.window and all(map(is_same, rule.options)):
+        if state.window and windows:
             names += _state.buffers_of(rule, state, layout)
-    if is_same("master_weights") and not _templates.had_no_master(entry):
+    if masters:
         names += filter(_templates.is_master, layout)
     for name in names:
         if name in layout and entry.get(name) is None:
-            raise ValueError(
-                f"the state '{name}' is missing; "
-                f"the checkpoint has {list(_templates.unlabelled(entry))}"
-            )
+            raise ValueError(f"the state '{name}' is missing; the checkpoint has {list(entry)}")

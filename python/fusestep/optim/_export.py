@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from fusestep.optim import _bnb_state, _foreign, _state, _templates
+from fusestep.optim import _bnb_state, _foreign, _shards, _state, _templates
 from fusestep.optim._engine import Engine, Entry, Slot
 from fusestep.optim._settings import Group
 
@@ -35,6 +35,8 @@ def export(source: FusedOptimizer, target: torch.optim.Optimizer) -> None:
                 f"{slot.label} has shape {tuple(slot.tensor.shape)}, "
                 f"and in the target {tuple(weight.shape)}"
             )
+        if _shards.spread_of(weight) != _shards.spread_of(slot.tensor):
+            raise ValueError(f"{slot.label} is not sharded in the target as it is here")
 
     groups, first = [], 0
     for number, size in enumerate(sizes[0]):
@@ -51,6 +53,9 @@ def export(source: FusedOptimizer, target: torch.optim.Optimizer) -> None:
     entries = write(source, target, list(slots.values()))
     state = dict(zip(slots, entries, strict=True))
     target.load_state_dict({"state": state, "param_groups": groups})
+    # Torch's Adagrad takes the start of a new sum from these.
+    shared = source._rule.hypers.keys() & source.defaults.keys() & target.defaults.keys()
+    target.defaults.update({name: source.defaults[name] for name in shared - {"lr"}})
 
 
 def _identify(source: FusedOptimizer, target: object) -> str:
@@ -108,7 +113,7 @@ def _for_bitsandbytes(source: FusedOptimizer, target: Any, slots: list[Slot]) ->
     # Its manager may give single weights another width.
     target.check_overrides()
     for slot in slots:
-        if type(slot.tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        if _shards.is_distributed(slot.tensor):
             raise NotImplementedError(f"{slot.label} is sharded, and bitsandbytes needs it whole")
         config = target.get_config(slot.group, slot.position, target.param_groups[slot.group])
         name = _bnb_state.FORMAT if config["optim_bits"] == 8 else "f32"

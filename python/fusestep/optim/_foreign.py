@@ -46,7 +46,6 @@ def translate(
 
 
 def _from_bitsandbytes(rule: Rule, saved: Group) -> None:
-    saved["state_format"] = _bnb_state.FORMAT
     for name in ("alpha", "eps", *_SCHEDULES):
         if name not in rule.hypers:
             saved.pop(name, None)

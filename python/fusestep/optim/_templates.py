@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 from fusestep._rule import Rule
-from fusestep.optim import _ranks, _tensors
+from fusestep.optim import _ranks, _shards, _state, _tensors
 from fusestep.optim._engine import Entry
 from fusestep.optim._settings import Group, format_of
 from fusestep.optim._tensors import Layout
@@ -50,20 +50,26 @@ def is_withheld(weight: torch.Tensor, group: Group) -> bool:
 
     Accelerate copies a new optimizer's `state_dict` to the GPU, before it shards any weight.
     """
-    may_be_sharded = _ranks.count() > 1 and not hasattr(weight, "device_mesh")
+    may_be_sharded = _ranks.count() > 1 and not _shards.is_distributed(weight)
     return bool(may_be_sharded or group.get("offload") or group.get("is_paged"))
 
 
-def labelled(rule: Rule, entry: Entry, needs: Layout, group: Group, default_format: str) -> Entry:
+def labelled(
+    rule: Rule, weight: torch.Tensor, entry: Entry, needs: Layout, group: Group, default_format: str
+) -> Entry:
     """With a key that spells out the entry's rule and formats, and whose value means nothing.
 
     A checkpoint of another kind lacks that key, so torch refuses it before writing anything.
     """
     parts = list(filter(is_master, needs))
+    is_large = weight.numel() >= group.get("min_8bit_size", 0)
     for state in rule.states:
         if state.extent == "element" and state.name in needs:
             named = format_of(group.get("state_format"), state.name) or default_format
             found = _tensors.FLOAT_FORMATS.get(needs[state.name].dtype, named)
+            # Sharding may keep state from being quantized, and must not change the label.
+            if named in rule.quantized_formats and is_large and not state.precise:
+                found = named
             parts.append(f"{state.name}={found}")
     held = ",".join([rule.name, *sorted(parts)]) if entry else _WITHHELD
     return entry | {f"{_LABEL}({held})": torch.zeros((), dtype=torch.uint8, device="cpu")}
@@ -88,11 +94,11 @@ def _is_label(key: object) -> bool:
 
 
 def is_blank(entry: Entry) -> bool:
-    """Whether it is all zeros, and so says no more than no entry does."""
+    """Whether this rank's part is all zeros, and so says no more than no entry does."""
 
     def is_zero(value: object) -> bool:
         if isinstance(value, torch.Tensor):
-            return not _tensors.obstacle(value) and not value.any()
+            return not _tensors.obstacle(value) and not _shards.local(value).any()
         return isinstance(value, int) and value == 0
 
     return is_zero(entry.get("step", 0)) and all(map(is_zero, entry.values()))
@@ -110,10 +116,14 @@ def refuse_casts(
             continue
         named = format_of(saved.get("state_format"), state.name) or default_format
         found = _tensors.FLOAT_FORMATS.get(values.dtype)
-        if named in rule.quantized_formats:
+        if (format_ := rule.quantized_formats.get(named)) and found is None:
+            # With no scales at all, the error is better made by whoever misses them.
+            scales = _state.buffers_of(rule, state, entry).keys() - {state.name}
+            is_cast = bool(scales) and not scales >= {f"{state.name}_{s}" for s in format_.scales}
+        elif format_:
             # Small tensors are rightly f32.
             is_large = values.numel() >= saved.get("min_8bit_size", 0)
-            is_cast = found is not None and is_large and _are_codes(values)
+            is_cast = is_large and _are_codes(_shards.local(values))
         elif found is None:
             is_cast = values.dtype == torch.uint8
         else:
@@ -122,7 +132,7 @@ def refuse_casts(
         if is_cast:
             raise ValueError(
                 f"the state '{state.name}' was saved with state_format="
-                f"{saved.get('state_format')!r}, and has been cast to {values.dtype}; "
+                f"{saved.get('state_format')!r}, and has been read as another format; "
                 "load it into an optimizer with that setting"
             )
 
@@ -138,4 +148,6 @@ def refuse_codes(rule: Rule, entry: Entry) -> None:
 
 
 def _are_codes(values: torch.Tensor) -> bool:
+    if not values.numel():
+        return False
     return bool(values.min() >= 0 and 1 < values.max() <= 256 and not values.frac().any())
