@@ -161,6 +161,7 @@ int main(int argc, char **argv) {
       {"master-weights", required_argument, nullptr, setting},
       {"clip", no_argument, nullptr, setting},
       {"unscale", no_argument, nullptr, setting},
+      {"sharded", required_argument, nullptr, setting},
       {"target", required_argument, nullptr, setting},
       {"arch", required_argument, nullptr, setting},
       {"emit", required_argument, nullptr, setting},
