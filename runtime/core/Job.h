@@ -76,7 +76,8 @@ struct Job {
   int64_t elements = 0;
   /// A block or byte would otherwise run on into a shard's next slice.
   bool ragged = false;
-  /// Of a lent matrix.
+  /// One rank steps its matrices whole, in this turn.
+  bool lent = false;
   size_t turn = 0;
   /// Where the job is a piece of a tensor, the number of its first element.
   /// Only a local plan can be run in pieces.

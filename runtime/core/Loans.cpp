@@ -113,6 +113,7 @@ void Loans::borrow(Loan &loan) {
     return shard.getBox(spread.whole, spread.cuts & ~loan.joined, shard.self)
         .shape;
   };
+  job.lent = true;
   job.idle = loan.owner != shard.self;
   job.shape =
       job.outline->getGrid(getShape({job.outline->whole, shard.getAll()}));

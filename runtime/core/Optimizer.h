@@ -112,8 +112,9 @@ private:
   std::optional<Tensor> overflow;
   /// Whether any parameter has been a shard.
   bool sharded = false;
-  /// By GPU, or -1 for the host.
-  std::map<int32_t, Liaison> liaisons;
+  /// By GPU, or -1 for the host, and by stream: steps inside backward may be on
+  /// several streams at once, and must not share room.
+  std::map<std::pair<int32_t, cuda::Stream>, Liaison> liaisons;
   /// After the parameters, so that a GPU is done with state before that is
   /// freed.
   std::map<int32_t, cuda::Backend> gpus;

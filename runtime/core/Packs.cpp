@@ -5,6 +5,17 @@
 #include "runtime/cpu/Combine.h"
 
 namespace fusestep::runtime {
+namespace {
+
+/// A total's length on the first holder, whose part is the largest.
+int64_t countMost(Job job, const Plan::Buffer &total) {
+  const Shard &shard = *job.outline->shard;
+  job.shape =
+      job.outline->getGrid(shard.getBox(shard.whole, shard.getAll(), 0).shape);
+  return job.count(total);
+}
+
+} // namespace
 
 void verifyCollective(int32_t result) {
   if (result != 0)
@@ -13,7 +24,7 @@ void verifyCollective(int32_t result) {
 
 const Tensor *Packs::add(const Job &job, size_t buffer, size_t segment) {
   const Plan::Buffer &total = job.plan->buffers[buffer];
-  Pack wanted = {segment, {}, total.dtype, total.combine};
+  Pack wanted = {segment, {}, total.dtype, total.combine, job.lent};
   const Cuts crossed = job.outline->findDivisions(total.across);
   const std::vector<fusestep_cut> &cuts = job.outline->shard->cuts;
   for (size_t i = 0; i < cuts.size(); ++i)
@@ -21,13 +32,16 @@ const Tensor *Packs::add(const Job &job, size_t buffer, size_t segment) {
       wanted.teams.push_back(cuts[i].team);
 
   const auto getKey = [](const Pack &pack) {
-    return std::tie(pack.segment, pack.teams, pack.dtype, pack.combine);
+    return std::tie(pack.segment, pack.teams, pack.dtype, pack.combine,
+                    pack.lent);
   };
   const auto found = std::ranges::find(packs, getKey(wanted), getKey);
   Pack &pack = found != packs.end() ? *found : packs.emplace_back(wanted);
   const Tensor &tensor =
-      pack.totals.emplace_back(total.dtype, Shape{job.count(total)});
-  pack.bytes += table::pad(tensor.countBytes());
+      pack.totals
+          .emplace_back(Tensor(total.dtype, {job.count(total)}), pack.bytes)
+          .first;
+  pack.bytes += table::pad(countMost(job, total) * getSize(total.dtype));
   const auto skips = [&](const Plan::Phase &phase) {
     return phase.loops() && std::ranges::count(phase.totals, buffer) > 0 &&
            job.getGrid(phase.kind, phase.space).countItems() == 0;
@@ -50,11 +64,11 @@ void Packs::place(std::byte *memory, fusestep_device device) {
                       {static_cast<int64_t>(pack.bytes) / getSize(pack.dtype)});
     pack.all.data = memory;
     pack.all.device = device;
-    for (Tensor &total : pack.totals) {
-      total.data = memory;
+    for (auto &[total, offset] : pack.totals) {
+      total.data = memory + offset;
       total.device = device;
-      memory += table::pad(total.countBytes());
     }
+    memory += pack.bytes;
   }
 }
 

@@ -13,7 +13,9 @@ namespace fusestep::runtime {
 void verifyCollective(int32_t result);
 
 /// Totals go in one pack if they are due at the same time, among the same
-/// teams, and are combined alike.
+/// teams, and are combined alike. The order of an all-reduce's sums depends on
+/// a value's place, so replicas of a tensor must find its totals at the same
+/// one.
 class Packs {
 public:
   void clear() { packs.clear(); }
@@ -33,8 +35,12 @@ private:
     boost::container::small_vector<int32_t, 2> teams;
     fusestep_dtype dtype;
     Plan::Combine combine;
+    /// Only its owners have the totals of a lent matrix, so those go apart.
+    bool lent;
     size_t bytes = 0;
-    std::deque<Tensor> totals{}; // NOLINT(*-redundant-member-init)
+    /// Each with its offset.
+    // NOLINTNEXTLINE(*-redundant-member-init)
+    std::deque<std::pair<Tensor, size_t>> totals{};
     /// The totals of loops that an empty shard skips.
     std::vector<const Tensor *> gaps{}; // NOLINT(*-redundant-member-init)
     Tensor all{};                       // NOLINT(*-redundant-member-init)

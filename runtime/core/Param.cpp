@@ -59,6 +59,10 @@ bool isCalledOn(const Plan &plan, size_t buffer) {
          });
 }
 
+bool dividesMatrices(const Outline &outline) {
+  return outline.findDivisions(Plan::rowAxis | Plan::columnAxis) != 0;
+}
+
 } // namespace
 
 bool Param::bind(std::string_view buffer, const fusestep_tensor *descriptor) {
@@ -99,7 +103,7 @@ std::vector<std::string> Param::getVariant(const Group &settings,
   if (copy)
     variant.push_back(getTypeSetting("copy-dtype=", "copy", *copy));
   // Ranks must agree on a lent matrix's plan, and its stand-in is contiguous.
-  if (copies && outline->findDivisions(Plan::rowAxis | Plan::columnAxis) == 0)
+  if (copies && !dividesMatrices(*outline))
     variant.emplace_back("strided");
   addShardSettings(*outline, variant);
   return variant;
@@ -109,17 +113,19 @@ void Param::listNeeds(const Plan &chosen, const Group &settings,
                       fusestep_device device) {
   state.needs = {
       {&state.find("step"), Tensor(FUSESTEP_I64, {}), false, false, ""}};
-  for (const Plan::Buffer &buffer : chosen.buffers) {
+  for (size_t i = 0; i < chosen.buffers.size(); ++i) {
+    const Plan::Buffer &buffer = chosen.buffers[i];
     if (buffer.role != Plan::Role::State ||
         buffer.extent == Plan::Extent::Group)
       continue;
     const bool large = buffer.extent == Plan::Extent::Element;
     const Spread spread = outline->getSpread(chosen, buffer);
+    const Tensor part(buffer.dtype, outline->getPart(spread));
     state.needs.push_back(
-        {&state.find(buffer.name),
-         Tensor(buffer.dtype, outline->getPart(spread)),
-         large && followsWeight(buffer),
-         large && settings.isPaged(weight->elements),
+        {&state.find(buffer.name), part,
+         large && followsWeight(buffer) && !isCalledOn(chosen, i),
+         // Low-rank state may have fewer rows than there are ranks.
+         large && part.elements > 0 && settings.isPaged(weight->elements),
          std::string(settings.getFormat(buffer.name, *outline)), spread});
   }
   for (States::Need &need : state.needs)
@@ -237,6 +243,8 @@ const Tensor *Param::findTensor(const Plan::Buffer &buffer, Commons &commons) {
 void Param::findTensors(Commons &commons) {
   // Where the order of elements does not matter, any shared one will do.
   const bool anyOrder = !plan->ordered && weight->isDense();
+  // A library sees only the stand-ins of a lent matrix.
+  const bool lent = dividesMatrices(*outline);
   std::vector<const Tensor *> found;
   bool contiguous = true;
   bool sums = false;
@@ -245,7 +253,7 @@ void Param::findTensors(Commons &commons) {
     sums |= buffer.role == Plan::Role::Total;
     const Tensor *tensor = found.emplace_back(findTensor(buffer, commons));
     if (tensor && followsWeight(buffer) &&
-        !isCalledOn(*plan, found.size() - 1)) {
+        (lent || !isCalledOn(*plan, found.size() - 1))) {
       contiguous &= tensor->contiguous;
       dense &= anyOrder ? tensor->hasOrderOf(*weight) : tensor->contiguous;
     } else if (tensor && !tensor->contiguous) {

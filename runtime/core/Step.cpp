@@ -74,14 +74,13 @@ void Optimizer::addGroupWork() {
 
 bool Optimizer::arrangeCollectives() {
   bool loans = false;
-  const auto arrange = [&](int32_t key, fusestep_device device) {
-    Liaison &liaison = liaisons[key];
+  const auto arrange = [&](Liaison &liaison, fusestep_device device) {
     liaison.arrange(getWork(device), device, collectives, allocate);
     loans |= liaison.hasLoans();
   };
-  arrange(-1, {});
+  arrange(liaisons[{-1, nullptr}], {});
   for (const auto &[index, gpu] : gpus)
-    arrange(index, {FUSESTEP_CUDA, index});
+    arrange(liaisons[{index, gpu.stream}], {FUSESTEP_CUDA, index});
   return loans;
 }
 

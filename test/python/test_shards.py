@@ -1,14 +1,17 @@
 """DTensor weights, against plain tensors in one process that are given the same gradients."""
 
 import functools
+from dataclasses import dataclass
 from unittest import mock
 
 import pytest
 import torch
 import torch.distributed as dist
-from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
+from torch.distributed.device_mesh import DeviceMesh
+from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
 from torch.distributed.tensor.placement_types import _StridedShard
 
+import fusestep
 from support import devices, sharding
 from support.checks import assert_identical, snapshot
 from support.sharding import GALORE, MUON, Case, gathered, give_gradients
@@ -40,8 +43,42 @@ FOUR_BIT = EIGHT_BIT | {"state_format": "mulaw4"}
 # Uneven and empty shards, of rows, of a vector and of a stack of matrices.
 UNEVEN = [(3, 5), (1, 7), (7, 300), (5,), (1,), (4, 3, 10), (1, 2, 5)]
 MATRICES = [(3, 5), (1, 7), (7, 30), (30, 7), (9, 9)]
+EVEN = [(6, 5), (3, 7), (9, 4)]
 # Slices of part of a block, of several, of an odd length, and enough of them for several chunks.
 RAGGED = [(5, 40), (2, 512), (7, 301), (4, 3, 100), (150, 1000)]
+
+
+@dataclass(frozen=True)
+class Own:
+    """Stands in for a row of the table."""
+
+    spec: str
+
+    def build(self, params, **keywords):
+        return fusestep.load(self.spec)(params, **keywords)
+
+
+def extremes_of(update):
+    """An empty shard must not add a zero to these, and only an owner sees a lent matrix's."""
+    return Own(f"""optim.rule @extremes(%p: param, %g: grad) {{
+      %r = optim.state "r" : row
+      %c = optim.state "c" : column
+      %t = optim.state "t" : tensor
+      %u = optim.let {update}
+      %r1 = optim.let 0.5 * %r + max(-abs(%u) over row)
+      %c1 = optim.let 0.5 * %c + min(abs(%u) over column)
+      %t1 = optim.let 0.5 * %t + max(%r1 over tensor)
+      %k = optim.let min(%t1 over group)
+      optim.update %r = %r1, %c = %c1, %t = %t1, %p = %p - 0.01 * (%u + %r1 * %c1 + %k)
+    }}""")
+
+
+_CUBE = "matmul(matmul(%g, transpose(%g)), %g)"
+# A library writes the state where it is.
+IN_PLACE = Own(f"""optim.rule @in_place(%p: param, %g: grad) {{
+  %s = optim.state "s" : element, precise
+  optim.update %s = 0.9 * %s + {_CUBE}, %p = %p - 0.01 * %g
+}}""")
 
 
 def along_first(row, shapes, **keywords):
@@ -75,6 +112,10 @@ if ON_HOST:
         "stacked-muon": along_first(MUON.using(flatten_from=0), [(4, 3, 10), (1, 2, 5)]),
         # More than one turn for each rank.
         "large-galore": along_first(GALORE, [(2100, 2000)] * 4, steps=1),
+        # The last rank has no row of the moments.
+        "paged-galore": along_first(GALORE, [(900, 400)], steps=1, keywords={"is_paged": True}),
+        "extremes": along_first(extremes_of("%g"), UNEVEN),
+        "lent-extremes": along_first(extremes_of(_CUBE), MATRICES),
     }
     CLOSE |= {str(row): along_first(row, UNEVEN) for row in (*RULES, ASGD, CAME, PRODIGY)}
     CLOSE |= {
@@ -97,6 +138,7 @@ GRID = {
     (1, 8): [FIRST, SECOND],
     (9, 1): [FIRST, SECOND],
     (12, 5): [_StridedShard(0, split_factor=2), FIRST],
+    (11, 5): [_StridedShard(0, split_factor=2), FIRST],
     (7, 6): [FIRST, FIRST],
     (3, 5, 6): [SECOND, FIRST],
     (1, 4, 6): [SECOND, FIRST],
@@ -173,6 +215,50 @@ def change_of_mode(mesh):
     return gathered(optimizer)
 
 
+def column_major(mesh):
+    def turn(tensor):
+        if mesh is None:
+            return tensor.mT.contiguous().mT
+        part = tensor.to_local().mT.contiguous().mT
+        return DTensor.from_local(part, mesh, [FIRST], shape=tensor.shape, stride=tensor.stride())
+
+    results = []
+    for row in (GALORE, IN_PLACE):
+        params = parameters_of(along_first(row, MATRICES).build(mesh))
+        optimizer = row.build([torch.nn.Parameter(turn(param.detach())) for param in params])
+        give_gradients(optimizer, 0)
+        optimizer.step()
+        results.append(gathered(optimizer))
+    return results
+
+
+def shuffled_ranks(_):
+    """Torch itself divides only even lengths properly on such a mesh."""
+    mesh = DeviceMesh("cpu", [2, 0, 1])
+    parts = [distribute_tensor(weight.detach(), mesh, [FIRST]) for weight in weights(EVEN)]
+    optimizer = MUON.build([torch.nn.Parameter(part) for part in parts])
+    for index, param in enumerate(parameters_of(optimizer)):
+        param.grad = distribute_tensor(gradient(param.shape, 0, index), mesh, [FIRST])
+    optimizer.step()
+    return gathered(optimizer)
+
+
+def pack_sizes(mesh):
+    """Of the all-reduces along the first dimension, whose totals the second divides unevenly."""
+    optimizer = Case(ADAFACTOR, [(6, 33), (5, 7)], [[FIRST, SECOND], [FIRST, COPIES]]).build(mesh)
+    give_gradients(optimizer, 0)
+    with mock.patch.object(dist, "all_reduce", wraps=dist.all_reduce) as spy:
+        optimizer.step()
+    calls = (call.args for call in spy.call_args_list)
+    return [pack.numel() for pack, _, team in calls if team is mesh.get_group(0)]
+
+
+def odd_rank(mesh):
+    with pytest.raises(NotImplementedError) as caught:
+        Case(GALORE.setting(rank=3), [(12, 5)], [GRID[12, 5]]).train(mesh)
+    return str(caught.value)
+
+
 def refusals(mesh):
     def attempt(action):
         with pytest.raises((ValueError, NotImplementedError)) as caught:
@@ -215,6 +301,8 @@ EXTRA = [
     partial_gradient,
     change_of_format,
     change_of_mode,
+    column_major,
+    shuffled_ranks,
     refusals,
 ]
 
@@ -229,7 +317,7 @@ def on_ranks(count):
 
 @functools.cache
 def on_grid():
-    return sharding.run((2, 2), ON_GRID)
+    return sharding.run((2, 2), ON_GRID, [pack_sizes, odd_rank])
 
 
 def agreed(results, name):
@@ -314,6 +402,22 @@ class TestOnHost:
 
     def test_schedule_free_weights_move_to_their_average(self):
         assert_identical(agreed(on_ranks(3), "change_of_mode"), change_of_mode(None))
+
+    def test_parts_need_not_be_contiguous(self):
+        got = agreed(on_ranks(3), "column_major")
+        torch.testing.assert_close(got, column_major(None), rtol=1e-6, atol=1e-7)
+
+    def test_a_mesh_may_list_its_ranks_in_any_order(self):
+        want = along_first(MUON, EVEN, steps=1).train()
+        assert_identical(agreed(on_ranks(3), "shuffled_ranks"), snapshot(want))
+
+    def test_replicas_find_their_totals_at_the_same_place(self):
+        """Among three ranks or more, the place decides the order of a sum."""
+        assert agreed(on_grid(), "pack_sizes")
+
+    def test_state_that_torch_could_not_gather_is_refused(self):
+        phrase = "parameter 0 of group 0: the state 'exp_avg' has shape (3, 5); under _StridedShard"
+        assert all(phrase in results["odd_rank"] for results in on_grid())
 
     def test_collectives_do_not_grow_with_the_tensors(self):
         few, many = agreed(on_ranks(3), "count_collectives")

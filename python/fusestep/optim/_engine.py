@@ -142,8 +142,13 @@ class Engine:
             for number, (name, need) in enumerate(layout.items()):
                 shape, cuts = _native.whole_state(self._binder, index, number)
                 # What a tensor has only one of is the same on every rank.
-                if shape or need.like_weight:
+                if not (shape or need.like_weight):
+                    continue
+                try:
                     layout[name] = need._replace(shape=shape, spread=spread.of_state(shape, cuts))
+                except NotImplementedError as error:
+                    what = f"{self.slots[index].label}: the state '{name}'"
+                    raise NotImplementedError(f"{what} {error}") from None
         return layout
 
     def slice(self, index: int) -> None:

@@ -7,6 +7,7 @@ import sys
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard, cast
 
 import torch
+import torch.distributed as dist
 
 if TYPE_CHECKING:
     from torch.distributed.device_mesh import DeviceMesh
@@ -76,7 +77,7 @@ class Spread(NamedTuple):
     def _count_before(self, later: list[Cut], cut: Cut, parts: int) -> int:
         for count in range(len(later) + 1):
             sizes = (self.mesh.size(c.mesh_dim) for c in later[:count] if c.axis == cut.axis)
-            if math.prod(sizes) == parts and self.shape[cut.axis] % parts == 0:
+            if math.prod(sizes) == parts:
                 return count
         raise NotImplementedError(
             f"has shape {self.shape} and placements {self.placements}, which give a rank several "
@@ -87,15 +88,34 @@ class Spread(NamedTuple):
         """The ranks that hold the parts, in row-major order of the cuts."""
         dims = [cut.mesh_dim for cut in self.cuts()]
         others = [dim for dim in range(self.mesh.ndim) if dim not in dims]
+        ranks = self.mesh.mesh
+        # Parts go by the order of a process group, which need not be that of the mesh.
+        for dim in range(self.mesh.ndim):
+            line = [*(ranks == dist.get_rank()).nonzero()[0].tolist()]
+            line[dim] = slice(None)
+            members = dist.get_process_group_ranks(self.mesh.get_group(dim))
+            order = list(map(ranks[tuple(line)].tolist().index, members))
+            ranks = ranks[(slice(None),) * dim + (order,)]
         place = tuple(self.mesh.get_local_rank(dim) for dim in others)
-        return tuple(self.mesh.mesh.permute(*others, *dims)[place].flatten().tolist())
+        return tuple(ranks.permute(*others, *dims)[place].flatten().tolist())
 
     def of_state(self, shape: tuple[int, ...], bits: int) -> Spread:
         """That of a state which the cuts with these bits divide, and the rest repeat."""
         from torch.distributed.tensor import Replicate
 
         kept = {cut.mesh_dim for i, cut in enumerate(self.cuts()) if bits >> i & 1}
-        placements = (p if dim in kept else Replicate() for dim, p in enumerate(self.placements))
+        placements: list[Any] = [
+            p if dim in kept else Replicate() for dim, p in enumerate(self.placements)
+        ]
+        for placement in placements:
+            # Torch would look for the parts of such an axis in other places than FSDP2 puts them.
+            parts = getattr(placement, "split_factor", 1)
+            length = shape[placement.dim] if parts > 1 else 0
+            if length % parts and length != self.shape[placement.dim]:
+                raise NotImplementedError(
+                    f"has shape {shape}; under {placement!r}, expected a multiple of {parts} along "
+                    f"axis {placement.dim}"
+                )
         return Spread(self.mesh, tuple(placements), shape)
 
     def join(self, part: torch.Tensor) -> torch.Tensor:
