@@ -26,6 +26,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--exhaustive", action="store_true", help="run every case of the catalogue's rules"
     )
+    parser.addoption("--huge", action="store_true", help="also step 2^31 + 1 elements on the CPU")
 
 
 @pytest.hookimpl(tryfirst=True)

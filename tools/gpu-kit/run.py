@@ -31,6 +31,7 @@ TESTS = KIT / "test" / "python"
 # The longest comes last, where it gets the time that the others leave.
 TEST_FILES = (
     "test_gpu.py",
+    "test_huge.py",
     "test_layout.py",
     "test_paged.py",
     "test_offload.py",
