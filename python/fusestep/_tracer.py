@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 import numbers
 import re
 import sys
@@ -25,7 +26,7 @@ _ARGUMENTS = (
 @dataclass(frozen=True)
 class Hyper:
     default: object
-    within: str = "(-inf, inf)"
+    within: str
     place: Place = field(default_factory=here)
 
 
@@ -114,7 +115,9 @@ def _read_signature(
 
 def _declare(name: str, given: object, place: Place) -> Value | tuple[Value, ...]:
     if not isinstance(given, Hyper | Option):
-        given = Option(given, place) if isinstance(given, bool) else Hyper(given, place=place)
+        endless = isinstance(given, float) and math.isinf(given)
+        within = "[-inf, inf]" if endless else "(-inf, inf)"
+        given = Option(given, place) if isinstance(given, bool) else Hyper(given, within, place)
     default, place = given.default, given.place
     members: Sequence[Any] = default if isinstance(default, tuple | list) else [default]
     if isinstance(given, Option):

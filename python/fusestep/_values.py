@@ -172,6 +172,9 @@ class Value:
         """The transpose of each matrix."""
         return apply("transpose", self)
 
+    def __deepcopy__(self, memo: dict[int, object]) -> Value:
+        return self
+
     def __repr__(self) -> str:
         return f"<traced value from {self._node.place.file}:{self._node.place.line}>"
 
@@ -195,6 +198,15 @@ class Value:
         raise here().error(
             "a traced value cannot count or index in Python; for a loop, write "
             "ops.repeat(count, function, x), and for a table ops.lookup(i, a, b, ...)"
+        )
+
+    def __len__(self) -> NoReturn:
+        raise here().error(f"a traced value has no length{_advice.instead_of('shape')}")
+
+    def __setitem__(self, index: object, value: object) -> NoReturn:
+        raise here().error(
+            "a traced value cannot be changed in place; write ops.select(condition, a, b), and "
+            "assign a state's next value to its `next`"
         )
 
     def __getitem__(self, index: object) -> NoReturn:

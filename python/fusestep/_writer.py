@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import itertools
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 
 from fusestep._advice import functions
@@ -168,6 +169,8 @@ class _Scope:
 
 
 def _identifier(name: str) -> str:
+    """MLIR's names are ASCII, so a Greek letter is spelt out."""
+    name = "".join(c if c.isascii() else unicodedata.name(c, "_").split()[-1].lower() for c in name)
     return re.sub(r"\W|^(?=\d|$)", "_", name, flags=re.ASCII)
 
 

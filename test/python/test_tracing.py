@@ -79,6 +79,16 @@ def test_the_spec_has_the_functions_names():
         """) + "\n"  # fmt: skip
 
 
+def test_greek_names_and_endless_defaults_make_a_spec_that_loads():
+    def greek(θ, g, limit=math.inf):
+        δ = ops.min(g, limit)
+        return θ - δ
+
+    spec = fusestep.rule(greek).spec
+    assert "%theta = %theta - %delta" in spec
+    assert fusestep.load(spec)(weights()).defaults["limit"] == math.inf
+
+
 def test_the_class_stands_for_the_function():
     assert issubclass(Heavy, torch.optim.Optimizer)
     assert (Heavy.__module__, Heavy.__name__) == (__name__, "Heavy")
@@ -216,6 +226,7 @@ def refusal(function):
         (lambda p, g, n=ops.option(2): [g for _ in range(n)], "ops.repeat("),
         (lambda p, g, wd=None: g if wd is None else wd * g, "ops.given(x)"),
         (lambda p, g: ops.mean(g, dim=0), "no keyword 'dim'"),
+        (lambda p, g: g / len(g), "ops.size("),
         (lambda p, g: p.next, "the rule returns the next weight"),
         (lambda p, g: ops.state("m").next, "read before it is assigned"),
         (lambda p, g: p - ops.state("m"), '"m" is never assigned'),
