@@ -4,6 +4,7 @@ python examples/finetune.py book.txt --compare --plot loss.png
 """
 
 import argparse
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -46,29 +47,42 @@ def evaluate(model: torch.nn.Module, sequences: torch.Tensor) -> float:
     return torch.stack(losses).mean().item()
 
 
+def load_model() -> torch.nn.Module:
+    model: torch.nn.Module = AutoModelForCausalLM.from_pretrained(MODEL)
+    return model
+
+
+def train(
+    model: torch.nn.Module, optimizer: torch.optim.Optimizer, sequences: torch.Tensor, steps: int
+) -> Iterator[float]:
+    """Yields each step's loss."""
+    torch.manual_seed(0)  # Every run sees the same batches and the same dropout.
+    for _ in range(steps):
+        batch = sequences[torch.randint(len(sequences), (BATCH_SIZE,))]
+        model.train()
+        loss = model(batch, labels=batch).loss
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        yield loss.item()
+
+
 def finetune(
     optimizer_class: type[AdEMAMix] | type[AdEMAMix8bit],
     training: torch.Tensor,
     held_out: torch.Tensor,
     steps: int,
 ) -> Losses:
-    model = AutoModelForCausalLM.from_pretrained(MODEL)
+    model = load_model()
     # The slow average is phased in over the run, as the AdEMAMix paper advises.
     optimizer = optimizer_class(model.parameters(), lr=LEARNING_RATE, t_alpha=steps, t_beta3=steps)
 
-    torch.manual_seed(0)  # Every run sees the same batches and the same dropout.
     losses = Losses(held_out={0: evaluate(model, held_out)})
-    progress = tqdm(range(1, steps + 1), desc=optimizer_class.__name__, unit="step")
-    for step in progress:
-        batch = training[torch.randint(len(training), (BATCH_SIZE,))]
-        model.train()
-        loss = model(batch, labels=batch).loss
-        loss.backward()
-        optimizer.step()
-        optimizer.zero_grad()
-
-        losses.training.append(loss.item())
-        progress.set_postfix(loss=f"{loss.item():.3f}", refresh=False)
+    run = train(model, optimizer, training, steps)
+    progress = tqdm(run, total=steps, desc=optimizer_class.__name__, unit="step")
+    for step, loss in enumerate(progress, start=1):
+        losses.training.append(loss)
+        progress.set_postfix(loss=f"{loss:.3f}", refresh=False)
         if step % EVALUATE_EVERY == 0 or step == steps:
             losses.held_out[step] = evaluate(model, held_out)
     return losses
