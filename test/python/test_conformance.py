@@ -10,7 +10,7 @@ from support.checks import (
     checked_training,
     reduction_error,
 )
-from support.devices import without_standin
+from support.devices import UNDER_TEST, without_standin
 from support.originals import Original
 from support.storage import (
     ALL_FORMATS,
@@ -44,6 +44,9 @@ def formats_for(row, dtype):
     if row.fixed_format:
         return [None]
     meets_all = row == ADAMW or (row in ELEMENTWISE and dtype == "bf16")
+    if UNDER_TEST == "standin":
+        # It takes seconds to compile a kernel.
+        meets_all = row == ADAMW and dtype != "f16"
     return [None, *(ALL_FORMATS if meets_all else FORMATS)]
 
 

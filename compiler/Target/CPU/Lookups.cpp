@@ -106,7 +106,7 @@ Value VectorBuilder::lookupByPlanes(Value index, ArrayRef<double> table) {
   index = arith::TruncIOp::create(b, widen(b.getI8Type()), index);
   const auto reals = VectorType::get(isa.lanes, b.getF32Type());
   SmallVector<Value> parts;
-  for (int64_t first = 0; first < lanes; first += registerBytes) {
+  for (unsigned first = 0; first < lanes; first += registerBytes) {
     // This order undoes that of the unpacking.
     const Value bytes = vector::ShuffleOp::create(
         b, index, index,

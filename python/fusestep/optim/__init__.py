@@ -3,9 +3,10 @@
 Beside its own arguments, every class takes these keywords, also for each parameter group:
 
 state_format
-    "f32", "bf16", "f16", "mulaw8", "dynamic8", "fp8" or "mulaw4", or a dict of those by state name.
+    "f32", "bf16", "f16", "mulaw8", "dynamic8", "fp8" or "mulaw4", or a dict of those by state
+    name.
 min_8bit_size
-    Tensors with fewer elements, by default 4096, keep f32 in place of 8-bit state.
+    Tensors with fewer elements, by default 4096, keep f32 in place of 8-bit or 4-bit state.
 is_paged
     Large state lives in managed memory on a GPU, and in a mapped file on the CPU.
 offload

@@ -132,9 +132,10 @@ FUSESTEP_API fusestep_status fusestep_set_option(fusestep_optimizer *optimizer,
                                                  int64_t value);
 
 /* Chooses how one state is stored or, if `state` is NULL, all. `format` is
- * "f32", "bf16", "f16", "dynamic8", one that the spec defines, "weight" (the
- * weight's type) or "auto" (bf16 for bf16 weights with no master, else f32).
- * State that already exists in another format makes the next step fail. */
+ * "f32", "bf16", "f16", "mulaw8", "dynamic8", "fp8", "mulaw4", one that the
+ * spec defines, "weight" (the weight's type) or "auto" (bf16 for bf16 weights
+ * with no master, else f32). State that already exists in another format makes
+ * the next step fail. */
 FUSESTEP_API fusestep_status
 fusestep_set_state_format(fusestep_optimizer *optimizer, size_t group,
                           const char *state, const char *format);
