@@ -31,6 +31,8 @@ __all__ = [
     "trait",
 ]
 
+_REDUCTIONS = ("sum", "mean", "max", "min", "quantile")
+
 
 def hyper(default: float | tuple[float | None, ...] | None, within: str) -> Any:
     """As an argument's default: a hyperparameter that must lie in a range, such as "[0, 1)"."""
@@ -131,6 +133,11 @@ class _Function:
             raise _places.here().error(
                 f"'{name}' takes no keyword '{next(iter(others))}'; only a reduction takes one, "
                 'as in ops.mean(x, over="row")'
+            )
+        if over is not None and (self._included or name not in _REDUCTIONS):
+            raise _places.here().error(
+                f"'{name}' takes no `over`; only {', '.join(_REDUCTIONS)} do, "
+                'as in ops.sqrt(ops.sum(x * x, over="row"))'
             )
         library = "" if self._included else _advice.functions().get(name)
         detail = "" if over is None else f" over {_extent(over)}"
