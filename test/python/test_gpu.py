@@ -7,7 +7,7 @@ import torch
 
 from support.checks import assert_identical, assert_same_bits
 from support.devices import gpu_of, placed
-from support.table import ADAMW, CPU_ADAM, ELEMENTWISE, LIKE_TORCH
+from support.table import CPU_ADAM, ELEMENTWISE, LIKE_TORCH
 from support.tensors import DTYPES, gradient, parameters_of, set_gradients, train, twins, weights
 
 pytestmark = pytest.mark.real_gpu
