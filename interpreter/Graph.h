@@ -62,6 +62,8 @@ struct Node {
   Extent extent{};
   /// None for what fits any.
   std::optional<Space> space{};
+  /// Without a `space`: a product takes it as the weight's transpose.
+  bool turned = false;
   bool integer = false;
   /// Its arguments' shapes do not fit, which matters only if it is needed.
   bool misfit = false;

@@ -141,6 +141,9 @@ private:
     if (op == Operator::Repeat) {
       const double count =
           getConstant(evaluate(expr.getArgs()[0], inputs, holder));
+      if (count == 0)
+        return apply(Operator::Select,
+                     {{number(0)}, call(body, args).front(), args.front()});
       for (int trip = 0; trip < count; ++trip)
         args.front() = call(body, args).front();
       return args.front();
@@ -204,8 +207,15 @@ private:
   }
 
   size_t combine(Operator op, std::vector<size_t> args) {
-    if (op == Operator::Transpose && !graph.nodes[args[0]].space)
-      return args[0];
+    if (op == Operator::Transpose && !graph.nodes[args[0]].space) {
+      Node same = graph.nodes[args[0]];
+      same.turned = !same.turned;
+      return same.extent.isFine() ? add(std::move(same)) : args[0];
+    }
+    if (op == Operator::Matmul || op == Operator::Leading)
+      for (size_t &arg : args)
+        if (!graph.nodes[arg].space && graph.nodes[arg].turned)
+          arg = add(shapeMatrices({.op = Operator::Transpose, .args = {arg}}));
     Node node = {.op = op, .args = std::move(args)};
     const Function function = getFunction(op);
     if (!function.apply)
@@ -227,6 +237,7 @@ private:
       if (arg.op == Operator::Number)
         constants.push_back(arg.number);
       node.integer &= arg.integer;
+      node.turned |= arg.turned;
       node.misfit |= node.space && arg.space && node.space != arg.space;
       node.space = node.space ? node.space : arg.space;
     }
@@ -241,6 +252,7 @@ private:
                                           : function.apply(constants))];
     folded.extent = node.extent;
     folded.space = node.space;
+    folded.turned = node.turned;
     return graph.nodes.size() - 1;
   }
 

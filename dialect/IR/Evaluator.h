@@ -58,6 +58,12 @@ protected:
   virtual mlir::FailureOr<T> apply(Operator op, llvm::ArrayRef<T> args,
                                    ExprAttr expr) = 0;
 
+  /// The value of a loop with no trips. Like a choice that is not taken, the
+  /// result of its `body` still lends its extent.
+  virtual mlir::FailureOr<T> skipLoop(T start, T body, ExprAttr expr) {
+    return apply(Operator::Select, {number(0), body, start}, expr);
+  }
+
   /// Where the expression under evaluation stands.
   mlir::Location getLoc() const { return stack.back()->getLoc(); }
 
@@ -120,10 +126,12 @@ private:
     mlir::FailureOr<Values> args = evaluateAll(body.getArgs(), inputs);
     if (failed(args))
       return mlir::failure();
-    for (unsigned trip = 0; trip < *trips; ++trip) {
+    for (unsigned trip = 0; trip < std::max(*trips, 1U); ++trip) {
       mlir::FailureOr<T> next = call(body, *args);
       if (failed(next))
         return mlir::failure();
+      if (*trips == 0)
+        return skipLoop(args->front(), *next, expr);
       args->front() = *next;
     }
     return args->front();

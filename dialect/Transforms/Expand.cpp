@@ -79,6 +79,16 @@ protected:
     return static_cast<unsigned>(count.constant);
   }
 
+  /// The verifier has taken the loop's extent to be its body's.
+  FailureOr<Term> skipLoop(Term start, Term body, ExprAttr expr) override {
+    if (!covers(body.written, start.written))
+      return emitError() << "a loop that never runs needs a start that fits "
+                         << "the extent '" << stringifyExtent(body.written)
+                         << "' of its body, found '"
+                         << stringifyExtent(start.written) << "'";
+    return Evaluator::skipLoop(start, body, expr);
+  }
+
 private:
   Term compute(Operator op, ArrayRef<Term> args, ExprAttr expr) {
     switch (op) {

@@ -35,7 +35,9 @@ Layout MatrixBuilder::merge(ArrayRef<Term> args) {
     const Layout &next = arg.layout;
     if (next.fault)
       return next;
-    if (!merged.stored)
+    if (!merged.stored && !next.stored)
+      merged.transposed |= next.transposed;
+    else if (!merged.stored)
       merged = next;
     else if (next.stored && next.getSeen() != merged.getSeen())
       return fail("cannot combine the shapes " + describe(merged) + " and " +
@@ -50,7 +52,7 @@ Layout MatrixBuilder::merge(ArrayRef<Term> args) {
 Layout MatrixBuilder::reduce(const Layout &layout, Extent extent) {
   if (layout.fault || extent == Extent::Block)
     return layout;
-  if (layout.getSeen() != Space())
+  if (layout.stored && layout.getSeen() != Space())
     return fail("cannot reduce a value of the shape " + describe(layout) +
                 "; only the weight's shape has rows, columns and sums");
   Layout reduced;
@@ -83,12 +85,17 @@ Term MatrixBuilder::apply(Operator op, ArrayRef<Term> args) {
   for (const Term &arg : args)
     if (arg.layout.fault)
       return withLayout(Term::number(0), arg.layout);
+  // Random numbers and dropped state fit any shape. Where nothing has given
+  // them one, they have the weight's.
+  const auto fillsMatrices = [](const Term &term) {
+    return term.layout.stored || !isUniform(term.written);
+  };
   if (op == Operator::Transpose) {
     Term term = args[0];
-    term.layout.transposed = term.layout.stored && !term.layout.transposed;
+    term.layout.transposed = fillsMatrices(term) && !term.layout.transposed;
     return term;
   }
-  if (!args[0].layout.stored || !args[1].layout.stored)
+  if (!llvm::all_of(args, fillsMatrices))
     return withLayout(Term::number(0),
                       fail("expected matrices for '" + getInfo(op).spelling +
                            "', found a value with no shape"));
@@ -132,7 +139,9 @@ Term MatrixBuilder::findLeading(const Term &source, const Term &old) {
       old.layout.transposed, /*symmetric=*/false, first, /*right=*/nullptr,
       fallback, /*alpha=*/nullptr, /*beta=*/nullptr, /*guard=*/nullptr,
       fallback.getShapeAttr());
-  return withLayout(Term::of(leading, Extent::Element), old.layout);
+  return withLayout(
+      Term::of(leading, Extent::Element),
+      {old.layout.stored.value_or(Space()), old.layout.transposed, {}, {}});
 }
 
 } // namespace fusestep::optim

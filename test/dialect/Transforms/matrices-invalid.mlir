@@ -114,3 +114,14 @@ optim.rule @r(%p: param, %g: grad) {
   %on = optim.option "on" = false
   optim.update %p = select(%on, matmul(%p, %g), %g)
 }
+
+// -----
+
+optim.func @f(%x, %y) {
+  optim.yield mean(%x * %y over tensor)
+}
+optim.rule @r(%p: param, %g: grad) {
+  %s = optim.state "s" : tensor
+  // expected-error @below {{never runs needs a start that fits the extent 'tensor' of its body, found 'element'}}
+  optim.update %s = repeat(0, @f(%p, %g)), %p = %g
+}
