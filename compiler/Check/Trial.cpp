@@ -19,10 +19,7 @@ namespace fusestep::checker {
 namespace {
 
 using namespace interpreter;
-using Axes = std::vector<int64_t>;
 
-/// Enough to fill a window of 8, and to end most warm-ups.
-constexpr int steps = 10;
 /// Larger tensors take only the first two steps and the last.
 constexpr int64_t smallSize = 1000;
 constexpr uint64_t maxDraws = 32;
@@ -79,17 +76,21 @@ private:
 class Trial {
 public:
   // NOLINTNEXTLINE(bugprone-random-generator-seed): a check must repeat.
-  Trial(const Subject &subject, const Case &setup)
-      : subject(subject), setup(setup), optimizer(setup.create(subject, 2)),
-        plain(getPlainFormat(setup.type)) {
+  Trial(const Subject &subject, const Case &setup, Host &host)
+      : subject(subject), setup(setup), host(host), steps(host.countSteps()),
+        optimizer(setup.create(subject, 2)), plain(getPlainFormat(setup.type)) {
     Values hypers;
     for (const auto &[name, members] : setup.hypers)
       for (size_t index = 0; index < members.size(); ++index)
         hypers[nameMember(name, index)] = Array({}, members[index]);
     model.groups = {hypers, hypers};
-    const std::vector<Axes> shapes = listShapes(subject, setup);
-    for (const Axes &axes : shapes) {
+    for (const Axes &axes : host.listShapes())
+      add(axes);
+    if (!weights.empty())
+      return;
+    for (const Axes &axes : listShapes(subject, setup)) {
       try {
+        probe(axes);
         add(axes);
       } catch (const Error &error) {
         outcome.refusals.emplace_back(error.what());
@@ -108,7 +109,7 @@ public:
     Model free = model;
     for (int number = 1; number <= steps && outcome.fault.empty(); ++number) {
       setGradients(number, free);
-      optimizer.step();
+      host.step(optimizer);
       Model after = read();
       compare(after, number);
       model = std::move(after);
@@ -126,7 +127,8 @@ public:
     }
     outcome.drift = drift.get();
     outcome.error = error.get();
-    if (outcome.fault.empty() && outcome.error > maxError)
+    outcome.illConditioned = outcome.fault.empty() && outcome.error > maxError;
+    if (outcome.illConditioned)
       outcome.fault = "rounding to f32 changes the steps by more than a tenth";
     return outcome;
   }
@@ -156,27 +158,29 @@ private:
     return result;
   }
 
+  /// A lone step shows whether the rule takes this shape.
+  void probe(const Axes &axes) const {
+    std::vector<uint8_t> values = encode(plain, Array(Shape::of(axes), 1));
+    std::vector<uint8_t> gradient = values;
+    Optimizer lone = setup.create(subject, 1);
+    lone.bind(lone.addParam(0, {values.data(), setup.type, axes},
+                            describe(axes).c_str()),
+              "grad", {gradient.data(), setup.type, axes});
+    lone.step();
+  }
+
   void add(const Axes &axes) {
     const Shape shape = Shape::of(axes);
-    const std::string name = describe(axes);
     const Array values = draw(shape, 0.05);
-    std::vector<uint8_t> bytes = encode(plain, values);
-    // A lone step shows whether the rule takes this shape.
-    std::vector<uint8_t> copy = bytes;
-    Optimizer probe = setup.create(subject, 1);
-    probe.bind(probe.addParam(0, {copy.data(), setup.type, axes}, name.c_str()),
-               "grad", {bytes.data(), setup.type, axes});
-    probe.step();
-
     const size_t group = weights.size() % 3 == 2 ? 1 : 0;
     Weight &weight = weights.emplace_back(
         Weight{axes,
                subject.interpreted.unfold(setup.options, axes, *plain.real),
                draw(shape, 0.05),
-               std::move(bytes),
+               encode(plain, values),
                {}});
-    optimizer.addParam(group, {weight.values.data(), setup.type, axes},
-                       name.c_str());
+    optimizer.addParam(group, host.expose(weight.values, setup.type, axes),
+                       describe(axes).c_str());
     model.parameters.push_back(
         {&weight.graph, shape, group, true, {{"param", values}}});
   }
@@ -202,7 +206,7 @@ private:
       }
       weight.gradient = encode(plain, gradient);
       optimizer.bind(index, "grad",
-                     {weight.gradient.data(), setup.type, weight.axes});
+                     host.expose(weight.gradient, setup.type, weight.axes));
       parameter.values["grad"] = free.parameters[index].values["grad"] =
           gradient;
     }
@@ -374,6 +378,8 @@ private:
 
   const Subject &subject;
   const Case &setup;
+  Host &host;
+  const int steps;
   Optimizer optimizer;
   const Format plain;
   const Format single = getPlainFormat(FUSESTEP_F32);
@@ -403,8 +409,8 @@ Optimizer Case::create(const Subject &subject, size_t groups) const {
   return optimizer;
 }
 
-Outcome runTrial(const Subject &subject, const Case &setup) {
-  return Trial(subject, setup).run();
+Outcome runTrial(const Subject &subject, const Case &setup, Host &&host) {
+  return Trial(subject, setup, host).run();
 }
 
 std::string formatReal(double value, int digits) {

@@ -25,6 +25,26 @@ struct Case {
   interpreter::Options options;
 };
 
+using Axes = std::vector<int64_t>;
+
+/// The program round the optimizer: which weights it has, and where.
+class Host {
+public:
+  virtual ~Host() = default;
+
+  /// By default, awkward ones of every kind that the rule takes.
+  [[nodiscard]] virtual std::vector<Axes> listShapes() const { return {}; }
+  /// Enough to fill a window of 8, and to end most warm-ups.
+  [[nodiscard]] virtual int countSteps() const { return 10; }
+  /// The view to bind for `bytes`, which are in row-major order.
+  virtual Tensor expose(std::vector<uint8_t> &bytes, fusestep_dtype type,
+                        const Axes &axes) {
+    return {bytes.data(), type, axes};
+  }
+  /// Leaves the results in the exposed bytes, and the state readable.
+  virtual void step(Optimizer &optimizer) { optimizer.step(); }
+};
+
 struct Outcome {
   /// Of the weights' steps, beyond the rounding to their type. Like `drift`, it
   /// is a share of the distance travelled.
@@ -33,12 +53,14 @@ struct Outcome {
   double drift = 0;
   /// Empty if the case passed.
   std::string fault;
+  /// The fault is the rule's own: rounding explains every value.
+  bool illConditioned = false;
   /// What the runtime said of the shapes that the rule cannot take.
   std::vector<std::string> refusals;
 };
 
 /// Throws if the case cannot be run at all.
-Outcome runTrial(const Subject &subject, const Case &setup);
+Outcome runTrial(const Subject &subject, const Case &setup, Host &&host = {});
 
 /// Three significant digits, unless more are asked for.
 std::string formatReal(double value, int digits = 3);
