@@ -9,6 +9,6 @@ target_compile_definitions(fusestep-random PRIVATE
   FUSESTEP_STANDIN="$<TARGET_FILE:fusestep_cuda_standin>")
 target_compile_options(fusestep-random PRIVATE -O0)
 
-add_test(NAME random.cpu COMMAND fusestep-random cpu 0 50)
+add_test(NAME random.cpu COMMAND fusestep-random cpu 0 75)
 add_test(NAME random.cuda COMMAND fusestep-random cuda 0 4)
 add_test(NAME random.planted COMMAND fusestep-random planted 0 8)

@@ -93,9 +93,8 @@ public:
       addValue();
     for (const Value &state : states)
       update(state);
-    // Each may add another.
-    for (size_t index = 0; index < shapedStates.size();
-         ++index) { // NOLINT(*-loop-convert)
+    // NOLINTNEXTLINE(modernize-loop-convert): each may add another.
+    for (size_t index = 0; index < shapedStates.size(); ++index) {
       const auto [state, shape] = shapedStates[index];
       updates += state + " = " + addProductTo(state, shape) + ", ";
     }
@@ -350,7 +349,7 @@ private:
   /// With no clamp, so that a library may write it in place.
   string addProductTo(const string &old, const string &shape) {
     const Value product = drawMatrix(shape, 2);
-    const string sum = dice.pick<string>({old, "%a * " + old, "0.5 * " + old});
+    const auto sum = dice.pick<string>({old, "%a * " + old, "0.5 * " + old});
     return sum + (dice.oneIn(2) ? " + " : " - ") +
            (product.bound > 3e3 ? "0.0001" : "0.01") + " * " + product.text;
   }
