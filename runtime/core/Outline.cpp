@@ -9,8 +9,10 @@ namespace {
 
 using Extent = Plan::Extent;
 
-int64_t multiply(Shape::const_iterator begin, Shape::const_iterator end) {
-  return std::accumulate(begin, end, int64_t{1}, std::multiplies());
+/// The product of all lengths but so many at each end.
+int64_t multiply(const Shape &shape, int front, int back) {
+  return std::accumulate(shape.begin() + front, shape.end() - back, int64_t{1},
+                         std::multiplies());
 }
 
 /// The axes along which a buffer's values differ.
@@ -49,10 +51,10 @@ Outline::Outline(const Tensor &weight, const Shard *shard, int64_t flattenFrom)
 
 Grid Outline::getGrid(const Shape &shape) const {
   if (flattened)
-    return {1, shape.front(), multiply(shape.begin() + 1, shape.end())};
+    return {1, shape.front(), multiply(shape, 1, 0)};
   if (shape.size() < 2)
     return {1, 1, shape.empty() ? 1 : shape.front()};
-  return {multiply(shape.begin(), shape.end() - 2), shape.end()[-2],
+  return {multiply(shape, 0, 2), shape.end()[-2],
           shape.back()};
 }
 
@@ -73,7 +75,7 @@ Cuts Outline::findDivisions(Plan::Axes axes) const {
 }
 
 int64_t Outline::countSliceMatrices() const {
-  return countAxes() <= 2 ? 0 : multiply(whole.begin() + 1, whole.end() - 2);
+  return countAxes() <= 2 ? 0 : multiply(whole, 1, 2);
 }
 
 bool Outline::isRagged(const Plan &plan) const {
