@@ -38,10 +38,15 @@ ParseResult skipNumberToken(AsmParser &parser) {
                    succeeded(parser.parseOptionalPlus()));
   }
   double real = 0;
+  if (text.drop_while(llvm::isDigit).starts_with("."))
+    return parser.parseFloat(real);
   APInt integer;
-  return text.drop_while(llvm::isDigit).starts_with(".")
-             ? parser.parseFloat(real)
-             : *parser.parseOptionalInteger(integer);
+  const OptionalParseResult parsed = parser.parseOptionalInteger(integer);
+  // Otherwise the lexer has stumbled over a point before these digits.
+  return parsed.has_value()
+             ? *parsed
+             : parser.emitError(parser.getCurrentLocation(),
+                                "expected a digit before the point");
 }
 
 /// A recursive-descent parser. In an operation the leaves are SSA values, which

@@ -54,8 +54,7 @@ Grid Outline::getGrid(const Shape &shape) const {
     return {1, shape.front(), multiply(shape, 1, 0)};
   if (shape.size() < 2)
     return {1, 1, shape.empty() ? 1 : shape.front()};
-  return {multiply(shape, 0, 2), shape.end()[-2],
-          shape.back()};
+  return {multiply(shape, 0, 2), shape.end()[-2], shape.back()};
 }
 
 Cuts Outline::findCuts(Plan::Axes axes) const {
