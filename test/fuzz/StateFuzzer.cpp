@@ -31,7 +31,7 @@ struct Target {
   ~Target() { std::filesystem::remove(path); }
 
   std::string save() {
-    optimizer.save(path.c_str());
+    optimizer.save(path);
     return (std::ostringstream() << std::ifstream(path).rdbuf()).str();
   }
   bool restore(const std::string &bytes) const {
