@@ -74,6 +74,11 @@ void Commons::join(const Plan &plan, const Tensor &shares, bool counts,
     members.push_back(reinterpret_cast<const double *>(shares.data));
 }
 
+void Commons::verifyTakesPart(const Plan &plan) const {
+  if (!leader->pools.empty())
+    verifyAlike("tensors with the same options", plan, device, *leader, device);
+}
+
 void Commons::addTo(Work &work, const Group &settings, size_t group,
                     const Commons *&global) {
   const Commons *const earlier = global;

@@ -214,21 +214,24 @@ TEST(Pools, AQuantileIsTheFirstValueWhoseRunningWeightIsEnough) {
 }
 
 TEST(Pools, ThatDifferBetweenTensorsAreRefused) {
-  const Rule rule = loadSpec(R"(
-    optim.rule @r(%p: param, %g: grad) {
-      %lr = optim.hyper "lr" = 1 in [0, inf)
-      %axes = optim.trait "axes"
-      optim.update %p = select(%axes > 1, sum(%g over global), max(%g over global))
-    })");
-  for (const size_t group : {0, 1}) {
-    Model model(rule, {}, {{3}});
-    model.optimizer.addGroup();
-    model.add({2, 2}, group);
-    const Bytes before = model.getBytes();
-    EXPECT_TRUE(fails([&] { model.optimizer.step(); },
-                      "must all need the same reductions",
-                      FUSESTEP_UNSUPPORTED));
-    EXPECT_TRUE(sameBits(model.getBytes(), before));
+  // With no reduction of its own, the vector would be left out of the sum.
+  for (const std::string forVector : {"max(%g over global)", "%g"}) {
+    const Rule rule = loadSpec(R"(
+      optim.rule @r(%p: param, %g: grad) {
+        %lr = optim.hyper "lr" = 1 in [0, inf)
+        %axes = optim.trait "axes"
+        optim.update %p = select(%axes > 1, sum(%g over global), )" +
+                               forVector + ")}");
+    for (const size_t group : {0, 1}) {
+      Model model(rule, {}, {{3}});
+      model.optimizer.addGroup();
+      model.add({2, 2}, group);
+      const Bytes before = model.getBytes();
+      EXPECT_TRUE(fails([&] { model.optimizer.step(); },
+                        "must all need the same reductions",
+                        FUSESTEP_UNSUPPORTED));
+      EXPECT_TRUE(sameBits(model.getBytes(), before));
+    }
   }
 }
 
