@@ -70,6 +70,9 @@ LogicalResult screen(StringRef text, StringRef name, MLIRContext &context) {
         (open.empty() && (token == "#" || token == "!")))
       return complain(token.data())
              << "a spec cannot have aliases or affine expressions";
+    // The lexer would ask for an ellipsis.
+    if (token.size() > 1 && token[0] == '.' && llvm::isDigit(token[1]))
+      return complain(token.data()) << "expected a digit before the point";
     follow(token, previous, open);
     if (open.size() > maxBrackets)
       return complain(token.data())

@@ -42,11 +42,8 @@ ParseResult skipNumberToken(AsmParser &parser) {
     return parser.parseFloat(real);
   APInt integer;
   const OptionalParseResult parsed = parser.parseOptionalInteger(integer);
-  // Otherwise the lexer has stumbled over a point before these digits.
-  return parsed.has_value()
-             ? *parsed
-             : parser.emitError(parser.getCurrentLocation(),
-                                "expected a digit before the point");
+  // Otherwise the lexer has reported a point before these digits.
+  return parsed.has_value() ? *parsed : failure();
 }
 
 /// A recursive-descent parser. In an operation the leaves are SSA values, which
