@@ -24,6 +24,7 @@ fusestep_layer(fusestep_dialect SOURCES
   IR/SpecOps.cpp
   IR/SpecSyntax.cpp
   Transforms/ApplyStorage.cpp
+  Transforms/Epochs.cpp
   Transforms/Expand.cpp
   Transforms/FormCalls.cpp
   Transforms/FuseMultiplyAdd.cpp

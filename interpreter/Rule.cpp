@@ -139,14 +139,15 @@ private:
     if (op == Operator::Call)
       return call(body, args).front();
     if (op == Operator::Repeat) {
-      const double count =
-          getConstant(evaluate(expr.getArgs()[0], inputs, holder));
-      if (count == 0)
-        return apply(Operator::Select,
-                     {{number(0)}, call(body, args).front(), args.front()});
-      for (int trip = 0; trip < count; ++trip)
-        args.front() = call(body, args).front();
-      return args.front();
+      const Term count = evaluate(expr.getArgs()[0], inputs, holder);
+      // With no trips, the body still lends its extent, as the count does.
+      Term result = call(body, args).front();
+      for (int trip = 1; trip < getConstant(count); ++trip) {
+        args.front() = result;
+        result = call(body, args).front();
+      }
+      return apply(Operator::Select,
+                   {count, result, getConstant(count) == 0 ? args[0] : result});
     }
     SmallVector<Term> table = {args.front()};
     for (unsigned index = 0; index < expr.getIndex(); ++index) {

@@ -8,6 +8,9 @@
 #include "dialect/IR/Extents.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "llvm/ADT/SetOperations.h"
+
+#include <map>
 
 using namespace mlir;
 using namespace fusestep::optim;
@@ -85,22 +88,21 @@ public:
         ops.push_back(&op);
         kinds[&op] = getKind(&op, extents.at(&op));
       }
+    for (PoolOp pool : body.getOps<PoolOp>())
+      epochs[pool.getEpoch()].insert(pool);
   }
 
-  std::vector<Placement> run() {
+  FailureOr<std::vector<Placement>> run() {
     const OpSet closing = takeClosing();
     const OpSet opening = takeOpening();
 
     // What only the group's state needs is pooled last, so that a tensor's own
     // step does not wait for the others.
-    take(PhaseKind::Pool);
+    takeEpoch();
     while (!waiting.empty())
-      for (const PhaseKind kind :
-           {PhaseKind::Scalar, PhaseKind::Matrices, PhaseKind::Columns,
-            PhaseKind::Rows, PhaseKind::Call, PhaseKind::Collective,
-            PhaseKind::Pool, PhaseKind::Sweep})
-        if (take(kind))
-          break;
+      if (!takeCheapest())
+        return ops.front()->getParentOp()->emitError(
+            "a pool is needed by another that is not of a later epoch");
     phases.push_back({PhaseKind::Scalar, opening});
     std::ranges::reverse(phases);
     mergeForward();
@@ -179,6 +181,30 @@ private:
     return opening;
   }
 
+  bool takeCheapest() {
+    for (const PhaseKind kind :
+         {PhaseKind::Scalar, PhaseKind::Matrices, PhaseKind::Columns,
+          PhaseKind::Rows, PhaseKind::Call, PhaseKind::Collective})
+      if (take(kind))
+        return true;
+    return takeEpoch() || take(PhaseKind::Sweep);
+  }
+
+  /// Takes all of the last epoch's pools or none, as every variant must.
+  bool takeEpoch() {
+    if (epochs.empty())
+      return false;
+    const auto &[epoch, pools] = *epochs.begin();
+    for (Operation *pool : pools)
+      for (Operation *user : pool->getUsers())
+        if (waiting.contains(user))
+          return false;
+    llvm::set_subtract(waiting, pools);
+    phases.push_back({PhaseKind::Pool, pools});
+    epochs.erase(epochs.begin());
+    return true;
+  }
+
   /// Puts a phase in front of the others, if anything of this kind is ready.
   bool take(PhaseKind kind) {
     OpSet members;
@@ -239,6 +265,8 @@ private:
   SmallVector<Operation *> ops;
   DenseMap<Operation *, PhaseKind> kinds;
   OpSet waiting;
+  /// The pools that are waiting, the last first.
+  std::map<uint64_t, OpSet, std::greater<>> epochs;
   std::vector<Phase> phases;
 };
 
@@ -250,7 +278,7 @@ bool isBoundary(Operation *op) {
          (reduce && reduce.getExtent() != Extent::Block);
 }
 
-std::vector<Placement> place(PlanOp plan) {
+FailureOr<std::vector<Placement>> place(PlanOp plan) {
   insertSpreads(*plan.getBody());
   return Placer(*plan.getBody()).run();
 }

@@ -22,9 +22,9 @@ struct Placement {
 bool isBoundary(mlir::Operation *op);
 
 /// The phases of an expanded plan, in order, with the fewest sweeps that its
-/// reductions allow. It adds `optim.spread` where a value must pass through a
-/// phase of another kind.
-std::vector<Placement> place(optim::PlanOp plan);
+/// reductions and the epochs of its pools allow. It adds `optim.spread` where a
+/// value must pass through a phase of another kind.
+mlir::FailureOr<std::vector<Placement>> place(optim::PlanOp plan);
 
 } // namespace fusestep
 

@@ -40,8 +40,9 @@ Value unpack(ImplicitLocOpBuilder &b, Value value, Type type) {
 
 class Scheduler {
 public:
-  explicit Scheduler(PlanOp plan)
-      : placements(place(plan)), extents(inferExtents(*plan.getBody())),
+  Scheduler(PlanOp plan, std::vector<Placement> placements)
+      : placements(std::move(placements)),
+        extents(inferExtents(*plan.getBody())),
         b(ImplicitLocOpBuilder::atBlockEnd(plan.getLoc(), plan.getBody())) {
     for (Operation &op : *plan.getBody())
       if (!isa<BufferOp>(op))
@@ -249,7 +250,10 @@ struct SchedulePass : impl::SchedulePassBase<SchedulePass> {
       }
     if (failed(verifySize(getOperation())))
       return signalPassFailure();
-    Scheduler(getOperation()).run();
+    FailureOr<std::vector<Placement>> placements = place(getOperation());
+    if (failed(placements))
+      return signalPassFailure();
+    Scheduler(getOperation(), std::move(*placements)).run();
     if (failed(verifySize(getOperation())))
       signalPassFailure();
   }

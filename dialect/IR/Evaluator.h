@@ -64,6 +64,22 @@ protected:
     return apply(Operator::Select, {number(0), body, start}, expr);
   }
 
+  /// Runs the loop `expr`, whose body is first called with `args`.
+  virtual mlir::FailureOr<T> loop(const T &count, Values args, ExprAttr expr) {
+    const mlir::FailureOr<unsigned> trips = getTrips(count);
+    if (failed(trips))
+      return mlir::failure();
+    for (unsigned trip = 0; trip < std::max(*trips, 1U); ++trip) {
+      mlir::FailureOr<T> next = call(expr.getArgs()[1], args);
+      if (failed(next))
+        return mlir::failure();
+      if (*trips == 0)
+        return skipLoop(args.front(), *next, expr);
+      args.front() = *next;
+    }
+    return args.front();
+  }
+
   /// Where the expression under evaluation stands.
   mlir::Location getLoc() const { return stack.back()->getLoc(); }
 
@@ -116,25 +132,18 @@ private:
   }
 
   mlir::FailureOr<T> repeat(ExprAttr expr, llvm::ArrayRef<T> inputs) {
-    const ExprAttr body = expr.getArgs()[1];
     const mlir::FailureOr<T> count = evaluate(expr.getArgs()[0], inputs);
     if (failed(count))
       return mlir::failure();
-    const mlir::FailureOr<unsigned> trips = getTrips(*count);
-    if (failed(trips))
-      return mlir::failure();
-    mlir::FailureOr<Values> args = evaluateAll(body.getArgs(), inputs);
+    const mlir::FailureOr<Values> args =
+        evaluateAll(expr.getArgs()[1].getArgs(), inputs);
     if (failed(args))
       return mlir::failure();
-    for (unsigned trip = 0; trip < std::max(*trips, 1U); ++trip) {
-      mlir::FailureOr<T> next = call(body, *args);
-      if (failed(next))
-        return mlir::failure();
-      if (*trips == 0)
-        return skipLoop(args->front(), *next, expr);
-      args->front() = *next;
-    }
-    return args->front();
+    const mlir::FailureOr<T> result = loop(*count, *args, expr);
+    if (failed(result))
+      return mlir::failure();
+    // It differs between tensors if the count does.
+    return apply(Operator::Select, {*count, *result, *result}, expr);
   }
 
   mlir::FailureOr<T> tabulate(ExprAttr expr, Values args) {

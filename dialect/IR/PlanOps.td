@@ -139,17 +139,22 @@ def Optim_ReduceOp : Optim_Op<"reduce", [Pure]> {
   }];
 }
 
-def Optim_PoolOp : Optim_Op<"pool", [Pure]> {
+def Optim_PoolOp : Optim_Op<"pool", [MemoryEffects<[MemAlloc]>]> {
   let summary = "Combines one value from each tensor (made by the compiler)";
   let description = [{
     The extent is `group` or `global`. A `quantile` also takes a weight and a
     fraction. Tensors may run different variants of a rule, and `key` tells which
-    of their pools belong together. Scheduling turns this into `optim.gather`.
+    of their pools belong together. A pool takes a slot in each tensor's shares,
+    so it stays even where only other variants use its result. Those of one
+    `epoch` are gathered together, after those of lower ones. Scheduling turns
+    this into `optim.gather`.
   }];
   let arguments = (ins Optim_Reduction:$kind, Variadic<F64>:$inputs,
-                       Optim_Extent:$extent, I64Attr:$key);
+                       Optim_Extent:$extent, I64Attr:$key,
+                       DefaultValuedAttr<I64Attr, "0">:$epoch);
   let results = (outs F64:$value);
-  let assemblyFormat = "$kind $inputs `over` $extent `key` $key attr-dict";
+  let assemblyFormat =
+    "$kind $inputs `over` $extent `key` $key (`epoch` $epoch^)? attr-dict";
   let hasVerifier = 1;
 }
 

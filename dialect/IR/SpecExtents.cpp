@@ -4,6 +4,8 @@
 #include "dialect/IR/Extents.h"
 #include "support/Suggest.h"
 
+#include "llvm/Support/SaveAndRestore.h"
+
 using namespace mlir;
 
 namespace fusestep::optim {
@@ -24,7 +26,8 @@ struct Kind {
 
 class ExtentEvaluator final : public Evaluator<Kind> {
 public:
-  explicit ExtentEvaluator(bool hasBlocks) : hasBlocks(hasBlocks) {}
+  explicit ExtentEvaluator(bool hasBlocks, const char *apart = nullptr)
+      : hasBlocks(hasBlocks), apart(apart) {}
 
 protected:
   Kind number(double /*value*/) override { return {Extent::Constant, true}; }
@@ -41,6 +44,13 @@ protected:
       return emitError()
              << "a loop's count may depend only on options and traits";
     return 2;
+  }
+
+  FailureOr<Kind> loop(const Kind &count, Values args, ExprAttr expr) override {
+    const llvm::SaveAndRestore outer(apart);
+    if (count.extent != Extent::Constant)
+      apart = "a loop whose count depends on a trait";
+    return Evaluator::loop(count, args, expr);
   }
 
   FailureOr<Kind> apply(Operator op, ArrayRef<Kind> args,
@@ -110,6 +120,10 @@ private:
   FailureOr<Extent> reduce(Extent from, Extent to) {
     if (to == Extent::Block && !hasBlocks)
       return emitError() << "only a format with a 'block' can reduce over it";
+    if (to < Extent::Tensor && apart)
+      return emitError() << apart << " cannot reduce over '"
+                         << stringifyExtent(to)
+                         << "', since not every tensor would take part";
     if (from == to || from == Extent::Group || !covers(from, to))
       return emitError() << "cannot reduce a value of extent '"
                          << stringifyExtent(from) << "' over '"
@@ -118,6 +132,8 @@ private:
   }
 
   bool hasBlocks;
+  /// Unless null, what is being evaluated, which only some tensors run.
+  const char *apart;
 };
 
 LogicalResult expectExtent(Operation *op, const Twine &what, Extent allowed,
@@ -242,7 +258,7 @@ LogicalResult FuncOp::verifySymbolUses(SymbolTableCollection &symbols) {
 LogicalResult FormatOp::verifySymbolUses(SymbolTableCollection & /*symbols*/) {
   if (awaitsImports(*this) || getQuantize().empty())
     return success();
-  ExtentEvaluator evaluator(getBlock().has_value());
+  ExtentEvaluator evaluator(getBlock().has_value(), "a format");
   SmallVector<Kind> inputs(getQuantize().getNumArguments(), {Extent::Element});
   inputs.back() = {Extent::Constant};
   const auto fields = evaluator.evaluate(getQuantize(), inputs);

@@ -242,8 +242,9 @@ def Optim_LetOp : Optim_ExprOp<"let", [Pure]> {
     Sums, differences and products of integers stay integers, and must fit 32
     bits. All else is real: f64 at the extent `tensor` and coarser ones, and
     f32 at finer ones. A reduction over `group` or `global` covers the tensors
-    that have a gradient and any elements. The constants that the compiler
-    leaves for a trait or a dropped state keep its extent, as `per row`.
+    that have a gradient and any elements, [whatever their
+    traits](spec-files.md#reductions-across-tensors). The constants that the
+    compiler leaves for a trait or a dropped state keep its extent, as `per row`.
 
     Values of the same shape combine element by element. Only those of the
     weight's shape can be reduced, or meet a row's, a column's or a matrix's

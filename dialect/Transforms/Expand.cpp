@@ -1,6 +1,7 @@
 #include "dialect/IR/Evaluator.h"
 #include "dialect/IR/ExprSyntax.h"
 #include "dialect/IR/Extents.h"
+#include "dialect/Transforms/Epochs.h"
 #include "dialect/Transforms/Matrices.h"
 #include "dialect/Transforms/Passes.h"
 #include "dialect/Transforms/Plans.h"
@@ -42,6 +43,8 @@ public:
       if (!isa<BufferOp>(op) && failed(expand(op)))
         return failure();
     }
+    if (!poolings.empty() && failed(settlePools(replaced)))
+      return failure();
     for (Operation *op : llvm::reverse(replaced))
       op->erase();
     return success();
@@ -66,6 +69,8 @@ protected:
                             : matrices.merge(args);
     if (isReduction(op))
       layout = matrices.reduce(layout, expr.getExtent());
+    if (isReduction(op) && expr.getExtent() < Extent::Tensor)
+      poolings.push_back({layout, {}});
     Term result = compute(op, args, expr);
     result.layout = layout;
     return result;
@@ -90,6 +95,40 @@ protected:
   }
 
 private:
+  /// One of the spec's reductions across tensors.
+  struct Pooling {
+    Layout layout;
+    /// A mean has two.
+    SmallVector<PoolOp, 2> pools;
+  };
+
+  /// Gives pools their keys and epochs, and removes those that no tensor needs.
+  LogicalResult settlePools(ArrayRef<Operation *> unexpanded) {
+    const FailureOr<Epochs> epochs = findEpochs(unexpanded);
+    if (failed(epochs))
+      return failure();
+    if (epochs->size() != poolings.size())
+      return plan.emitError("expected the same pools for any traits");
+    // From the end, so that the pool of clipping moves none of the rule's.
+    uint64_t key = 0;
+    for (const auto &[pooling, epoch] :
+         llvm::zip_equal(llvm::reverse(poolings), llvm::reverse(*epochs))) {
+      if (const Layout &layout = pooling.layout; epoch && layout.fault)
+        return mlir::emitError(layout.faultLoc, layout.fault.getValue());
+      for (PoolOp pool : pooling.pools) {
+        pool.setKey(key++);
+        if (epoch) {
+          pool.setEpoch(*epoch);
+          continue;
+        }
+        b.setInsertionPoint(pool);
+        pool.replaceAllUsesWith(terms.convert(number(0), pool.getType()));
+        pool.erase();
+      }
+    }
+    return success();
+  }
+
   Term compute(Operator op, ArrayRef<Term> args, ExprAttr expr) {
     switch (op) {
     case Operator::SumOver:
@@ -192,7 +231,9 @@ private:
     const auto inputs = llvm::map_to_vector(args, [&](const Term &term) {
       return terms.convert(term, b.getF64Type());
     });
-    return Term::of(PoolOp::create(b, kind, inputs, extent, pools++), extent);
+    auto op = PoolOp::create(b, kind, inputs, extent, /*key=*/0);
+    poolings.back().pools.push_back(op);
+    return Term::of(op, extent);
   }
 
   Term reduce(Reduction kind, const Term &term, Extent extent) {
@@ -229,7 +270,7 @@ private:
   WindowBuilder windows;
   MatrixBuilder matrices;
   Scope scope;
-  uint64_t pools = 0;
+  std::vector<Pooling> poolings;
 };
 
 struct ExpandPass : impl::ExpandPassBase<ExpandPass> {

@@ -5,7 +5,9 @@ include "mlir/Pass/PassBase.td"
 def SpecializePass : Pass<"optim-specialize", "::fusestep::optim::RuleOp"> {
   let summary = "Fix a rule's options and traits, and drop the state that they turn off";
   let description = [{
-    Each becomes a constant. Options that are not named keep their defaults.
+    Each becomes a constant. Options that are not named keep their defaults. A
+    dropped state's update stays as an `optim.let` marked `optim.dropped`, since
+    other tensors may need this one's share of a reduction in it.
   }];
   let options = [
     ListOption<"settings", "options", "std::string",
@@ -70,7 +72,8 @@ def ExpandPass : Pass<"optim-expand", "::mlir::ModuleOp"> {
     Calls are inlined and constants folded in f64. A real is computed in f64 if
     a whole tensor shares it, and in f32 otherwise. A window becomes an integer,
     stored as a plane of bytes for each eight bits and a plane of bits for each
-    that is left.
+    that is left. A reduction across tensors becomes a pool if options leave it
+    on, and has the same epoch for any traits.
   }];
   let options = [
     Option<"wholeBytes", "whole-bytes", "bool", "false",

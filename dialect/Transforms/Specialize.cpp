@@ -1,5 +1,6 @@
 #include "dialect/IR/Evaluator.h"
 #include "dialect/IR/ExprSyntax.h"
+#include "dialect/Transforms/Epochs.h"
 #include "dialect/Transforms/Passes.h"
 #include "support/Suggest.h"
 
@@ -113,9 +114,41 @@ LogicalResult fixLength(OpOperand &use, double length, StringRef what, int low,
   return success();
 }
 
+/// Moves the first `count` expressions into lets of their own, and returns the
+/// value of the last. Their order, which tells pools apart, stays as it was.
+Value hoistExprs(UpdateOp update, unsigned count) {
+  OpBuilder builder(update);
+  auto exprs = llvm::to_vector(update.getExprs());
+  for (Attribute &expr : MutableArrayRef(exprs).take_front(count)) {
+    if (cast<ExprAttr>(expr).getOp() == Operator::Input)
+      continue;
+    const Value value =
+        LetOp::create(builder, update.getLoc(), update.getInputs(),
+                      builder.getArrayAttr(expr), Extent::Constant);
+    expr = ExprAttr::getInput(update.getContext(), update.getInputs().size());
+    update.getInputsMutable().append(value);
+  }
+  update.setExprsAttr(builder.getArrayAttr(exprs));
+  return update.getInputs()[cast<ExprAttr>(exprs[count - 1]).getIndex()];
+}
+
+/// Leaves what other tensors may store in `state`, for findEpochs.
+void markDropped(StateOp state, Value next, OpBuilder builder) {
+  MLIRContext *context = builder.getContext();
+  const auto choice = ExprAttr::get(context, Operator::Select,
+                                    {ExprAttr::getInput(context, 0),
+                                     ExprAttr::getInput(context, 1),
+                                     ExprAttr::getNumber(context, 0)},
+                                    Attribute());
+  LetOp::create(builder, state.getLoc(), ValueRange{state.getCondition(), next},
+                builder.getArrayAttr(choice), state.getExtent())
+      ->setAttr(droppedAttrName, builder.getUnitAttr());
+}
+
 void dropState(StateOp state, UpdateOp update) {
   const unsigned index = llvm::find(update.getTargets(), state.getValue()) -
                          update.getTargets().begin();
+  markDropped(state, hoistExprs(update, index + 1), OpBuilder(update));
   SmallVector<Attribute> exprs(update.getExprs().getValue());
   exprs.erase(exprs.begin() + index);
   update.setExprsAttr(ArrayAttr::get(update.getContext(), exprs));

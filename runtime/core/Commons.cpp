@@ -20,7 +20,7 @@ void verifyAlike(const char *whose, const Plan &plan, fusestep_device device,
   if (&plan != &other && !plan.poolsLike(other))
     throw Error(FUSESTEP_UNSUPPORTED, whose,
                 " must all need the same reductions across tensors, in the "
-                "same order; their options or axes make them differ");
+                "same order; their settings make them differ");
 }
 
 } // namespace
@@ -72,11 +72,6 @@ void Commons::join(const Plan &plan, const Tensor &shares, bool counts,
   verifyAlike("a group's tensors", plan, shares.device, *leader, device);
   if (counts)
     members.push_back(reinterpret_cast<const double *>(shares.data));
-}
-
-void Commons::verifyTakesPart(const Plan &plan) const {
-  if (!leader->pools.empty())
-    verifyAlike("tensors with the same options", plan, device, *leader, device);
 }
 
 void Commons::addTo(Work &work, const Group &settings, size_t group,

@@ -31,9 +31,6 @@ public:
   void join(const Plan &plan, const Tensor &shares, bool counts,
             const Allocator &allocate);
   [[nodiscard]] bool hasShares() const { return !members.empty(); }
-  /// Refuses a plan whose tensor would be missing from one of these pools, as
-  /// when a trait has turned that reduction off for it.
-  void verifyTakesPart(const Plan &plan) const;
   /// Adds the group's part to `work`. `global` is the group that last added a
   /// global pooling in this step, if any.
   void addTo(Work &work, const Group &settings, size_t group,

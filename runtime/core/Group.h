@@ -60,11 +60,6 @@ public:
   [[nodiscard]] std::string_view getFormat(std::string_view state,
                                            const Outline &weight) const;
 
-  /// Whether only a weight's traits can make their rules differ.
-  [[nodiscard]] bool computesLike(const Group &other) const {
-    return options == other.options && clipped == other.clipped;
-  }
-
   /// Changes with all that can change a plan.
   [[nodiscard]] uint64_t getRevision() const { return revision; }
 

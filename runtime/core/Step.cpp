@@ -59,29 +59,11 @@ void Optimizer::addJob(Param &param) {
 
 void Optimizer::addGroupWork() {
   const Commons *global = nullptr;
-  const Group *globalSettings = nullptr;
-  bool pools = false;
   for (size_t group = 0; group < groups.size(); ++group)
-    if (Commons &shared = commons[group]; shared.hasShares()) {
+    if (Commons &shared = commons[group]; shared.hasShares())
       naming(concat("group ", group), [&] {
         shared.addTo(getWork(shared.getDevice()), groups[group], group, global);
       });
-      pools = true;
-      if (global == &shared)
-        globalSettings = &groups[group];
-    }
-  for (Param &param : params) {
-    if (!pools)
-      break;
-    if (!param.grad || param.isEmpty())
-      continue;
-    naming(param.label, [&] {
-      if (commons[param.group].hasShares())
-        commons[param.group].verifyTakesPart(choosePlan(param));
-      if (global && groups[param.group].computesLike(*globalSettings))
-        global->verifyTakesPart(choosePlan(param));
-    });
-  }
   const auto sort = [](Work &each) {
     std::ranges::sort(each.poolings, {}, &Pooling::segment);
   };
@@ -130,8 +112,9 @@ bool Optimizer::applyLossScale(bool onHost) {
 }
 
 void Optimizer::prepareWork() {
+  const bool lends = sharded && arrangeCollectives();
   // Only kernels can be told to skip a step, so the host decides for loans.
-  if (!applyLossScale(/*onHost=*/sharded && arrangeCollectives()))
+  if (!applyLossScale(/*onHost=*/lends))
     beginStep();
   backend.prepare(work);
   for (auto &[index, gpu] : gpus)

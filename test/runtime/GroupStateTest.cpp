@@ -213,26 +213,89 @@ TEST(Pools, AQuantileIsTheFirstValueWhoseRunningWeightIsEnough) {
   EXPECT_TRUE(std::isnan(find(0.76)));
 }
 
-TEST(Pools, ThatDifferBetweenTensorsAreRefused) {
-  // With no reduction of its own, the vector would be left out of the sum.
-  for (const std::string forVector : {"max(%g over global)", "%g"}) {
-    const Rule rule = loadSpec(R"(
-      optim.rule @r(%p: param, %g: grad) {
-        %lr = optim.hyper "lr" = 1 in [0, inf)
-        %axes = optim.trait "axes"
-        optim.update %p = select(%axes > 1, sum(%g over global), )" +
-                               forVector + ")}");
-    for (const size_t group : {0, 1}) {
-      Model model(rule, {}, {{3}});
-      model.optimizer.addGroup();
-      model.add({2, 2}, group);
-      const Bytes before = model.getBytes();
-      EXPECT_TRUE(fails([&] { model.optimizer.step(); },
-                        "must all need the same reductions",
-                        FUSESTEP_UNSUPPORTED));
-      EXPECT_TRUE(sameBits(model.getBytes(), before));
-    }
+/// A vector with the gradient {1, 2}, and a 1 by 1 matrix with the gradient 8.
+struct Mixed : Vectors {
+  explicit Mixed(const std::string &body, size_t matrixGroup = 0)
+      : Vectors(loadSpec(R"(
+          optim.func @add(%x, %y) { optim.yield %x + %y }
+          optim.rule @r(%p: param, %g: grad) {
+            %on = optim.option "on" = true
+            %spare = optim.option "spare" = 0
+            %axes = optim.trait "axes"
+            %matrix = optim.let %axes > 1
+            )" + body + '}')) {
+    add(optimizer.addGroup(), {1, 2});
+    optimizer.setOption(optimizer.addGroup(), "spare", 1);
+    const auto view = [](Floats &values) {
+      return Tensor(values.data(), FUSESTEP_F32, {1, 1});
+    };
+    optimizer.addParam(matrixGroup, view(weights.emplace_back(1)));
+    optimizer.bind(1, "grad", view(grads.emplace_back(1, 8)));
   }
+
+  std::deque<Floats> step() {
+    optimizer.step();
+    return weights;
+  }
+};
+
+using Weights = std::deque<Floats>;
+
+constexpr const char *sumForMatrices =
+    "optim.update %p = select(%on and %matrix, sum(%g over global), %g)";
+
+TEST(Pools, CoverTensorsWhoseTraitsLeaveThemUnused) {
+  for (const size_t group : {0, 1})
+    EXPECT_EQ(Mixed(sumForMatrices, group).step(), (Weights{{1, 2}, {11}}));
+  EXPECT_EQ(Mixed(R"(optim.update %p =
+      select(%matrix, sum(%g over group), max(%g over group)))")
+                .step(),
+            (Weights{{8, 8}, {11}}));
+  EXPECT_EQ(Mixed(R"(optim.update %p =
+      repeat(%axes - 1, @add(%g, sum(%g over group))))")
+                .step(),
+            (Weights{{1, 2}, {19}}));
+}
+
+TEST(Pools, CoverTensorsThatLackTheStateWhichTheyFeed) {
+  Mixed model(R"(
+    %s = optim.state "s" : tensor if %matrix
+    optim.update %p = %s + min(%g over group), %s = sum(%g over group))");
+  model.step();
+  EXPECT_EQ(model.step(), (Weights{{1, 1}, {12}}));
+}
+
+TEST(Pools, CoverATensorThatWasSteppedByItself) {
+  Mixed model(sumForMatrices);
+  model.optimizer.stepParam(0);
+  model.optimizer.unbind(0, "grad");
+  EXPECT_TRUE(fails([&] { model.optimizer.stepParam(1); },
+                    "cannot be stepped by itself", FUSESTEP_UNSUPPORTED));
+  EXPECT_EQ(model.step(), (Weights{{1, 2}, {11}}));
+}
+
+TEST(Pools, LineUpWhereOnlySomeTensorsFeedOneFromAnother) {
+  EXPECT_EQ(Mixed(R"(
+      %top = optim.let max(%g over group)
+      optim.update %p = %top + sum(select(%matrix, %g * %top, %g) over group))")
+                .step(),
+            (Weights{{75, 75}, {75}}));
+}
+
+TEST(Pools, LeaveOutAGroupWhoseOptionsTurnThemOff) {
+  Mixed model(sumForMatrices, 1);
+  model.optimizer.setOption(0, "on", 0);
+  EXPECT_EQ(model.step(), (Weights{{1, 2}, {8}}));
+}
+
+TEST(Pools, ThatDifferBetweenGroupsAreRefused) {
+  // One group has only the sum of clipping, and the other only the rule's.
+  Mixed model(sumForMatrices, 1);
+  model.optimizer.setOption(0, "on", 0);
+  model.optimizer.setHyper(0, "max_grad_norm", 1);
+  EXPECT_TRUE(fails([&] { model.step(); }, "must all need the same reductions",
+                    FUSESTEP_UNSUPPORTED));
+  EXPECT_EQ(model.weights, (Weights{{0, 0}, {0}}));
 }
 
 /// Each weight becomes the gradient that the rule sees.

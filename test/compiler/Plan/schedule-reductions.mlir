@@ -129,8 +129,8 @@ optim.rule @pools_last(%p: param, %g: grad) {
 // CHECK:      optim.phase scalar
 // CHECK:      optim.phase scalar
 // CHECK:      optim.phase pool
-// CHECK-NEXT:   optim.gather quantile 0 into 0 over group key 0
-// CHECK-NEXT:   optim.gather max 3 into 1 over global key 1
+// CHECK-NEXT:   optim.gather quantile 0 into 0 over group key 1
+// CHECK-NEXT:   optim.gather max 3 into 1 over global key 0
 // CHECK:      optim.phase scalar
 // CHECK:      optim.phase sweep
 // CHECK:        optim.store {{.*}}, %param

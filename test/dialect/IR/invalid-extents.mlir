@@ -142,3 +142,25 @@ optim.rule @r(%p: param, %g: grad) {
   optim.require finite(sum(%g over group)), "no"
   optim.update %p = %g
 }
+
+// -----
+
+optim.func @center(%x) {
+  // expected-error @below {{a loop whose count depends on a trait cannot reduce over 'group', since not every tensor would take part}}
+  optim.yield %x - mean(%x over group)
+}
+optim.rule @r(%p: param, %g: grad) {
+  %axes = optim.trait "axes"
+  // expected-note @below {{called from here}}
+  optim.update %p = repeat(%axes, @center(%g))
+}
+
+// -----
+
+optim.func @twice(%x) { optim.yield 2 * %x }
+optim.rule @r(%p: param, %g: grad) {
+  %axes = optim.trait "axes"
+  %s = optim.state "s" : group
+  // expected-error @below {{expected the value of target 1 to fit the extent 'group', found 'tensor'}}
+  optim.update %s = repeat(%axes, @twice(1)), %p = %g
+}

@@ -70,3 +70,10 @@ optim.format @q : ui8
 // expected-error @below {{only a format with a 'block' can reduce over it}}
 quantize(%x, %u) { optim.yield max(%x over block) }
 dequantize(%c, %u) { optim.yield %c }
+
+// -----
+
+optim.format @q : ui8 block 32 scales ["s"]
+// expected-error @below {{a format cannot reduce over 'global', since not every tensor would take part}}
+quantize(%x, %u) { optim.yield %x, max(%x over global) }
+dequantize(%c, %s, %u) { optim.yield %c }

@@ -54,5 +54,24 @@ optim.rule @quantile(%p: param, %g: grad, %t: step) {
 // CHECK-LABEL: @keys
 // CHECK: optim.pool max %{{.+}} over group key 1
 optim.rule @keys(%p: param, %g: grad, %t: step) {
-  optim.update %p = select(0, sum(%t over group), max(%t over group))
+  optim.update %p = select(1, max(%t over group), sum(%t over group))
+}
+
+// What only other traits need stays, and comes before what it would feed.
+// CHECK-LABEL: @for_others
+// CHECK: optim.pool max %{{.+}} over group key 1{{$}}
+// CHECK: optim.pool sum %{{.+}} over group key 0 epoch 1
+optim.rule @for_others(%p: param, %g: grad, %t: step) {
+  %axes = optim.trait "axes"
+  optim.update %p = sum(select(%axes == 1, max(%t over group), %t) over group)
+}
+
+// What an option turns off goes, whatever the traits.
+// CHECK-LABEL: @for_none
+optim.rule @for_none(%p: param, %g: grad) {
+  %on = optim.option "on" = false
+  %axes = optim.trait "axes"
+  %both = optim.let %axes == 1 and %on
+  %s = optim.state "s" : tensor if %both
+  optim.update %s = sum(%g over group), %p = select(%axes == 1 or not %on, %g, max(%g over global))
 }

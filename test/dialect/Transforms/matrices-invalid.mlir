@@ -125,3 +125,13 @@ optim.rule @r(%p: param, %g: grad) {
   // expected-error @below {{never runs needs a start that fits the extent 'tensor' of its body, found 'element'}}
   optim.update %s = repeat(0, @f(%p, %g)), %p = %g
 }
+
+// -----
+
+// Vectors would read this tensor's share.
+optim.rule @r(%p: param, %g: grad) {
+  %axes = optim.trait "axes"
+  // expected-error @below {{cannot reduce a value of the shape (columns, rows)}}
+  %x = optim.let sum(select(%axes == 1, %g, transpose(%g)) over group)
+  optim.update %p = select(%axes == 1, %x, %g)
+}
