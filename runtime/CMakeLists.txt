@@ -53,7 +53,7 @@ add_library(fusestep_runtime SHARED
   cpu/Caller.cpp
   cpu/Chunks.cpp
   cpu/Combine.cpp
-  cpu/Memory.cpp
+  cpu/Memory.cpp cpu/Roster.cpp
   cpu/Strided.cpp
   cpu/ThreadPool.cpp
   cuda/Agenda.cpp

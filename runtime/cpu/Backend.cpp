@@ -28,6 +28,16 @@ void waitUntil(int64_t &count, int64_t wanted) {
       std::this_thread::yield();
 }
 
+/// Visits each run of items with one key. The keys are in order.
+template <typename Item>
+void forEachRun(std::span<Item> rest, auto key, auto visit) {
+  while (!rest.empty()) {
+    const auto end = std::ranges::upper_bound(rest, rest.front().*key, {}, key);
+    visit(std::span(rest.begin(), end));
+    rest = {end, rest.end()};
+  }
+}
+
 } // namespace
 
 void Backend::setThreads(int32_t count, fusestep_parallel lender,
@@ -54,17 +64,20 @@ void Backend::prepare(const Work &next) {
   waves.clear();
   stints.clear();
   size_t buffers = 0;
+  size_t phases = 0;
   segments = next.poolings.empty() ? 0 : next.poolings.back().segment + 1;
   bool strided = false;
   for (const auto *jobs : {&next.jobs, &next.closings})
     for (const Job &job : *jobs) {
       buffers = std::max(buffers, job.plan->buffers.size());
+      phases = std::max(phases, job.plan->phases.size());
       segments = std::max(segments, job.segments.size());
       strided |= !job.flat;
     }
   callers.resize(threads > 0 ? threads : countAvailableCpus());
   for (Caller &caller : callers)
     caller.reserve(buffers, strided);
+  roster.reserve(callers.size(), phases);
   for (const Pooling &pooling : next.poolings)
     ranks.reserve(pooling.shares.size());
 
@@ -139,14 +152,14 @@ size_t Backend::addStints(Progress &each, std::span<const Plan::Phase> phases,
   size_t end = partials;
   size_t round = 0;
   size_t turn = 0;
-  size_t sweeps = 0;
   size_t used = 0;
   const bool batched = countBatch(job) > 0;
   if (batched)
     for (Caller &caller : callers)
       caller.reserveBatch(job);
   for (const Plan::Phase &phase : phases) {
-    const bool backward = phase.kind == Plan::Kind::Sweep && sweeps++ % 2 == 1;
+    const bool backward =
+        phase.kind == Plan::Kind::Sweep && each.sweeps++ % 2 == 1;
     const bool calls = phase.kind == Plan::Kind::Call;
     if (calls && job.elements > 0)
       prepareCall(job, phase);
@@ -205,11 +218,12 @@ void Backend::closeWave(size_t segment) {
 void Backend::assignTasks(std::span<Stint> wave) {
   int64_t task = -1;
   int64_t cost = packCost;
-  size_t round = 0;
+  std::pair<size_t, size_t> last;
   for (Stint &stint : wave) {
+    const std::pair turn(stint.round, stint.turn);
     const int64_t own =
         stint.chunks > 1 ? packCost : stint.progress->job->elements + callCost;
-    if (std::exchange(round, stint.round) != stint.round || cost >= packCost ||
+    if (std::exchange(last, turn) != turn || cost >= packCost ||
         own >= packCost) {
       ++task;
       cost = 0;
@@ -240,17 +254,12 @@ void Backend::run() {
 }
 
 void Backend::runWave(const Wave &wave) {
-  auto rest = std::span(stints).subspan(wave.begin, wave.end - wave.begin);
+  const auto own = std::span(stints).subspan(wave.begin, wave.end - wave.begin);
   // A job that has one is alone in its wave.
-  Stager *stager = rest.front().progress->job->stager;
+  Stager *stager = own.front().progress->job->stager;
   if (stager)
     stager->fetch();
-  while (!rest.empty()) {
-    const auto end =
-        std::ranges::upper_bound(rest, rest.front().round, {}, &Stint::round);
-    runRound({rest.begin(), end});
-    rest = {end, rest.end()};
-  }
+  forEachRun(own, &Stint::round, [&](auto round) { runRound(round); });
   if (stager)
     stager->send();
 }
@@ -264,12 +273,12 @@ void Backend::runRound(std::span<const Stint> round) {
     return;
   }
   batch = round;
-  nextTask = batch.front().firstTask;
-  nextCaller = 0;
   const int64_t tasks =
       batch.back().getLastTask() - batch.front().firstTask + 1;
+  const auto seats = static_cast<int32_t>(std::min(tasks, std::ssize(callers)));
+  roster.open(seats, batch.back().turn + 1);
   runParallel([](void *self) { static_cast<Backend *>(self)->claimTasks(); },
-              this, static_cast<int32_t>(std::min(tasks, std::ssize(callers))));
+              this, seats);
 }
 
 void Backend::runParallel(void (*task)(void *), void *argument,
@@ -288,21 +297,25 @@ Room Backend::getRoom(const Stint &stint) const {
 }
 
 void Backend::claimTasks() noexcept {
-  const size_t seat = nextCaller++;
-  if (seat >= callers.size())
+  const std::optional<size_t> seat = roster.takeSeat();
+  if (!seat)
     return;
   const DefaultFloatModes modes;
-  auto cursor = batch.begin();
-  for (int64_t task = 0; (task = nextTask++) <= batch.back().getLastTask();) {
-    cursor = std::ranges::lower_bound(cursor, batch.end(), task, {},
-                                      &Stint::getLastTask);
-    for (auto stint = cursor; stint != batch.end() && stint->firstTask <= task;
-         ++stint)
-      runTask(*stint,
-              stint->backward ? stint->getLastTask() - task
-                              : task - stint->firstTask,
-              callers[seat]);
-  }
+  forEachRun(batch, &Stint::turn,
+             [&](std::span<const Stint> turn) { serveTurn(turn, *seat); });
+}
+
+void Backend::serveTurn(std::span<const Stint> turn, size_t seat) {
+  const int64_t first = turn.front().firstTask;
+  const auto run = [&](int64_t number) {
+    const int64_t task = first + number;
+    for (auto stint =
+             std::ranges::lower_bound(turn, task, {}, &Stint::getLastTask);
+         stint != turn.end() && stint->firstTask <= task; ++stint)
+      runTask(*stint, task - stint->firstTask, callers[seat]);
+  };
+  roster.serve(seat, turn.front().turn, turn.back().getLastTask() - first + 1,
+               turn.front().backward, run);
 }
 
 void Backend::runTask(const Stint &stint, int64_t chunk,

@@ -5,9 +5,8 @@
 
 #include "runtime/cpu/Caller.h"
 #include "runtime/cpu/Memory.h"
+#include "runtime/cpu/Roster.h"
 #include "runtime/cpu/ThreadPool.h"
-
-#include <atomic>
 
 namespace fusestep::runtime::cpu {
 
@@ -16,9 +15,9 @@ namespace fusestep::runtime::cpu {
 /// wave is only as large as the threads need: later sweeps then find the
 /// tensors in the cache, and the next wave uses the same room.
 ///
-/// Threads claim a wave's tasks in order. A task waits only for earlier ones of
-/// its own job, which are all under way, so any number of threads will do. A
-/// library uses the threads itself, so its calls cut a wave into several
+/// Threads claim a wave's tasks turn by turn. A task waits only for earlier
+/// turns of its own job, which are all under way, so any number of threads will
+/// do. A library uses the threads itself, so its calls cut a wave into several
 /// regions.
 class Backend {
 public:
@@ -41,6 +40,8 @@ private:
     int64_t planned = 0;
     int64_t done = 0;
     int64_t released = 0;
+    /// Its sweeps that have been given tasks.
+    int64_t sweeps = 0;
   };
 
   /// One phase with a task for each chunk, a chain with a task for each batch,
@@ -93,6 +94,7 @@ private:
   void runParallel(void (*task)(void *), void *argument, int32_t wanted);
   [[nodiscard]] Room getRoom(const Stint &stint) const;
   void claimTasks() noexcept;
+  void serveTurn(std::span<const Stint> turn, size_t seat);
   void runTask(const Stint &stint, int64_t chunk, Caller &caller) noexcept;
 
   int32_t threads = 0;
@@ -114,8 +116,7 @@ private:
 
   /// The parallel region under way.
   std::span<const Stint> batch;
-  std::atomic<int64_t> nextTask;
-  std::atomic<size_t> nextCaller;
+  Roster roster;
 };
 
 } // namespace fusestep::runtime::cpu
