@@ -12,9 +12,10 @@ fusestep_layer(fusestep_spec USES fusestep_dialect SOURCES
 fusestep_layer(fusestep_plan USES fusestep_dialect fusestep_headers SOURCES
   Plan/Describe.cpp Plan/Limits.cpp Plan/Placement.cpp Plan/Schedule.cpp Plan/Shard.cpp)
 fusestep_layer(fusestep_target_cpu USES fusestep_dialect SOURCES
-  Target/CPU/Grid.cpp Target/CPU/Lookups.cpp Target/CPU/Loops.cpp Target/CPU/LowerToCpu.cpp
-  Target/CPU/LowerToLlvm.cpp Target/CPU/Machine.cpp Target/CPU/Stages.cpp Target/CPU/Tabulate.cpp
-  Target/CPU/Tile.cpp Target/CPU/Traffic.cpp Target/CPU/VectorBuilder.cpp)
+  Target/CPU/Frame.cpp Target/CPU/Grid.cpp Target/CPU/Lookups.cpp Target/CPU/Loops.cpp
+  Target/CPU/LowerToCpu.cpp Target/CPU/LowerToLlvm.cpp Target/CPU/Machine.cpp
+  Target/CPU/StageLoops.cpp Target/CPU/Stages.cpp Target/CPU/Tabulate.cpp Target/CPU/Tile.cpp
+  Target/CPU/Traffic.cpp Target/CPU/VectorBuilder.cpp)
 add_subdirectory(Target/CUDA)
 fusestep_layer(fusestep_driver
   USES fusestep_spec fusestep_plan fusestep_target_cpu fusestep_target_cuda SOURCES
