@@ -189,6 +189,17 @@ TEST(Extents, MaxAndMinPassOverNan) {
     model.optimizer.step();
     EXPECT_EQ(model.weights[0].getValues(), Floats(grad.size(), -222));
   }
+
+  // Alone in its row and column, it leaves their identities.
+  Model model(loadSpec(R"(
+    optim.rule @r(%p: param, %g: grad) {
+      %lr = optim.hyper "lr" = 1 in [0, inf)
+      optim.update %p = max(%g over row) - 2 * min(%g over column)
+    })"),
+              {}, {{3, 1, 1}});
+  model.grads[0].assign({1, NAN, 3});
+  model.optimizer.step();
+  EXPECT_EQ(model.weights[0].getValues(), (Floats{-1, -INFINITY, -3}));
 }
 
 constexpr const char *window = R"(

@@ -12,14 +12,6 @@ constexpr int64_t minLongRow = 32;
 constexpr int64_t side = 3;
 constexpr int64_t area = side * side;
 
-/// A maximum or minimum must not start as NaN.
-Value asPartial(LoopBuilder &b, VectorBuilder &vectors, optim::Reduction kind,
-                Value first) {
-  if (kind == optim::Reduction::Sum)
-    return first;
-  return b.combine(kind, vectors.constant(b.getIdentity(kind)), first);
-}
-
 } // namespace
 
 Value Grid::hasLongRows(int64_t granule) {
@@ -68,76 +60,77 @@ void Grid::forEachRun(Value start, Value length,
   });
 }
 
+SmallVector<Grid::Line> Grid::choose(bool totals) const {
+  return llvm::filter_to_vector(
+      lines, [=](const Line &line) { return line.isTotal == totals; });
+}
+
+Value Grid::isSquareOf(int64_t count, ArrayRef<Line> chosen) {
+  const Value wide = b.equals(columns, count);
+  // Without columns, it does not matter where one matrix ends.
+  if (llvm::all_of(chosen, std::mem_fn(&Line::perRow)))
+    return wide;
+  return arith::AndIOp::create(b, wide, b.equals(rows, count));
+}
+
+Value Grid::findVector(const Line &line, Value start) {
+  const Value direct = isSquareOf(1, choose(line.isTotal));
+  return LLVM::SelectOp::create(b, direct, at(line.base, b.add(first, start)),
+                                line.tile);
+}
+
 void Grid::visit(Value start, Value length, ArrayRef<Line> chosen,
-                 const Visitor &visitor) {
+                 Visitor forRun, Visitor forSquare) {
   if (chosen.empty())
     return;
-  // Without columns, it does not matter where one matrix ends.
-  const bool onlyRows = llvm::all_of(chosen, std::mem_fn(&Line::perRow));
-  const auto isSquareOf = [&](int64_t count) -> Value {
-    const Value wide = b.equals(columns, count);
-    return onlyRows ? wide
-                    : arith::AndIOp::create(b, wide, b.equals(rows, count));
-  };
   const Value item = b.add(first, start);
   const Value zero = b.index(0);
   const auto visitRuns = [&](Value begin, Value end) {
-    b.branch(
-        b.equals(b.subtract(end, begin), 0), [] {},
-        [&] {
-          forEachRun(b.add(start, begin), b.subtract(end, begin), [&](Run run) {
-            run.offset = b.add(run.offset, begin);
-            visitor.run(run, false);
-          });
-        });
+    b.unless(b.equals(b.subtract(end, begin), 0), [&] {
+      forEachRun(b.add(start, begin), b.subtract(end, begin), [&](Run run) {
+        run.offset = b.add(run.offset, begin);
+        (this->*forRun)(chosen, run);
+      });
+    });
   };
   const auto visitSquare = [&](Value offset, ValueRange line) {
-    visitor.square({offset, b.index(area), line[0], line[0]});
+    (this->*forSquare)(chosen, {offset, b.index(area), line[0], line[0]});
     return Values{b.add(line[0], b.index(side))};
   };
 
-  b.branch(
-      isSquareOf(1), [&] { visitor.run({zero, length, item, item}, true); },
-      [&] {
-        // Whole squares lie between `head` and `tail`, and runs on either side.
-        const auto excess = [&](Value count) -> Value {
-          return arith::RemUIOp::create(b, count, b.index(area));
-        };
-        const Value lead = arith::MinSIOp::create(
-            b, length, excess(b.subtract(b.index(area), excess(item))));
-        const Value head =
-            arith::SelectOp::create(b, isSquareOf(side), lead, length);
-        const Value tail = b.subtract(length, excess(b.subtract(length, head)));
-        const Value line =
-            arith::DivUIOp::create(b, b.add(item, head), b.index(side));
-        // A loop of two trips, so that the code for runs is there only once.
-        b.loop(zero, b.index(2), 1, {zero, head, tail},
-               [&](Value, ValueRange at) {
-                 visitRuns(at[0], at[1]);
-                 b.loop(at[1], at[2], area, line, visitSquare);
-                 return Values{tail, length, length};
-               });
-      });
+  b.unless(isSquareOf(1, chosen), [&] {
+    // Whole squares lie between `head` and `tail`, and runs on either side.
+    const auto excess = [&](Value count) -> Value {
+      return arith::RemUIOp::create(b, count, b.index(area));
+    };
+    const Value lead = arith::MinSIOp::create(
+        b, length, excess(b.subtract(b.index(area), excess(item))));
+    const Value head =
+        arith::SelectOp::create(b, isSquareOf(side, chosen), lead, length);
+    const Value tail = b.subtract(length, excess(b.subtract(length, head)));
+    const Value line =
+        arith::DivUIOp::create(b, b.add(item, head), b.index(side));
+    // A loop of two trips, so that the code for runs is there only once.
+    b.loop(zero, b.index(2), 1, {zero, head, tail}, [&](Value, ValueRange at) {
+      visitRuns(at[0], at[1]);
+      b.loop(at[1], at[2], area, line, visitSquare);
+      return Values{tail, length, length};
+    });
+  });
 }
 
 void Grid::spread(Value start, Value length) {
-  const auto chosen =
-      llvm::filter_to_vector(lines, [](const Line &l) { return !l.isTotal; });
-  visit(start, length, chosen,
-        {std::bind_front(&Grid::spreadRun, this, ArrayRef(chosen)),
-         std::bind_front(&Grid::spreadSquare, this, ArrayRef(chosen))});
+  visit(start, length, choose(/*totals=*/false), &Grid::spreadRun,
+        &Grid::spreadSquare);
 }
 
 void Grid::collect(Value start, Value length) {
-  const auto chosen =
-      llvm::filter_to_vector(lines, std::mem_fn(&Line::isTotal));
-  visit(start, length, chosen,
-        {std::bind_front(&Grid::collectRun, this, ArrayRef(chosen)),
-         std::bind_front(&Grid::collectSquare, this, ArrayRef(chosen))});
+  visit(start, length, choose(/*totals=*/true), &Grid::collectRun,
+        &Grid::collectSquare);
 }
 
 /// Stores run on past a short row, and the next row's overwrite the excess.
-void Grid::spreadRun(ArrayRef<Line> chosen, const Run &run, bool single) {
+void Grid::spreadRun(ArrayRef<Line> chosen, const Run &run) {
   const Type f32 = b.getF32Type();
   b.loop(b.index(0), run.length, slack, [&](Value i) {
     VectorBuilder whole(b, isa, slack);
@@ -146,7 +139,7 @@ void Grid::spreadRun(ArrayRef<Line> chosen, const Run &run, bool single) {
     for (const Line &line : chosen) {
       const Value source = locate(line, run);
       const Value values =
-          line.perRow && !single
+          line.perRow
               ? whole.broadcast(VectorBuilder(b, isa, 1).load(source, f32))
               : part.load(at(source, i), f32);
       whole.store(values, at(line.tile, b.add(run.offset, i)), f32);
@@ -170,30 +163,28 @@ void Grid::spreadSquare(ArrayRef<Line> chosen, const Run &square) {
 
 /// What is left of a row goes one by one, since a load cannot take its values
 /// from a masked store that is still under way.
-void Grid::collectRun(ArrayRef<Line> chosen, const Run &run, bool single) {
+void Grid::collectRun(ArrayRef<Line> chosen, const Run &run) {
   const Type f32 = b.getF32Type();
-  const auto isFolded = [&](const Line &line) {
-    return line.perRow && !single;
-  };
   const auto emitTrip = [&](unsigned lanes, Value i, ValueRange partials) {
     VectorBuilder vectors(b, isa, lanes);
     Values results;
     for (const Line &line : chosen) {
       Value next = vectors.load(at(line.tile, b.add(run.offset, i)), f32);
-      if (!isFolded(line)) {
+      if (!line.perRow) {
         const Value total = at(locate(line, run), i);
         vectors.store(b.combine(line.kind, vectors.load(total, f32), next),
                       total, f32);
         continue;
       }
-      next = b.finish(line.kind, asPartial(b, vectors, line.kind, next));
+      next = b.finish(line.kind, next);
       results.push_back(b.combine(line.kind, partials[results.size()], next));
     }
     return results;
   };
 
   VectorBuilder scalars(b, isa, 1);
-  const auto folded = llvm::filter_to_vector(chosen, isFolded);
+  const auto folded =
+      llvm::filter_to_vector(chosen, std::mem_fn(&Line::perRow));
   Values partials = llvm::map_to_vector(folded, [&](const Line &line) {
     return scalars.load(locate(line, run), f32);
   });
@@ -219,8 +210,7 @@ void Grid::collectSquare(ArrayRef<Line> chosen, const Run &square) {
         return line.perRow ? (i * side) + term : (term * side) + i;
       });
       const Value next = vector::ShuffleOp::create(b, items, items, order);
-      total = total ? b.combine(line.kind, total, next)
-                    : asPartial(b, vectors, line.kind, next);
+      total = total ? b.combine(line.kind, total, next) : next;
     }
     vectors.store(total, locate(line, square), f32);
   }

@@ -52,24 +52,24 @@ public:
   void collect(mlir::Value start, mlir::Value length);
 
   mlir::Value locate(const Line &line, const Run &run);
+  /// The line's value for each item from `start`: its tile, or the line itself
+  /// where each item is a row and a column of its own.
+  mlir::Value findVector(const Line &line, mlir::Value start);
 
   llvm::SmallVector<Line> lines;
 
 private:
-  /// What to do with each kind of piece of a tile.
-  struct Visitor {
-    /// The flag tells that each item is a row and a column of its own.
-    llvm::function_ref<void(const Run &, bool)> run;
-    /// A whole square of 3 by 3, which convolutions have so many of that it
-    /// pays to know its shape.
-    llvm::function_ref<void(const Run &)> square;
-  };
+  using Visitor = void (Grid::*)(llvm::ArrayRef<Line>, const Run &);
 
+  [[nodiscard]] llvm::SmallVector<Line> choose(bool totals) const;
+  mlir::Value isSquareOf(int64_t count, llvm::ArrayRef<Line> chosen);
+  /// Cuts a tile into runs, and whole squares of 3 by 3. Convolutions have so
+  /// many of those that it pays to know their shape.
   void visit(mlir::Value start, mlir::Value length, llvm::ArrayRef<Line> chosen,
-             const Visitor &visitor);
-  void spreadRun(llvm::ArrayRef<Line> chosen, const Run &run, bool single);
+             Visitor forRun, Visitor forSquare);
+  void spreadRun(llvm::ArrayRef<Line> chosen, const Run &run);
   void spreadSquare(llvm::ArrayRef<Line> chosen, const Run &square);
-  void collectRun(llvm::ArrayRef<Line> chosen, const Run &run, bool single);
+  void collectRun(llvm::ArrayRef<Line> chosen, const Run &run);
   void collectSquare(llvm::ArrayRef<Line> chosen, const Run &square);
   mlir::Value at(mlir::Value base, mlir::Value index);
 

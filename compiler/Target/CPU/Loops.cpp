@@ -60,6 +60,10 @@ void LoopBuilder::branch(Value condition, function_ref<void()> ifTrue,
   ifFalse();
 }
 
+void LoopBuilder::unless(Value condition, function_ref<void()> body) {
+  branch(condition, [] {}, body);
+}
+
 FloatAttr LoopBuilder::getIdentity(Reduction kind) {
   if (kind == Reduction::Sum)
     return getF32FloatAttr(0);

@@ -29,6 +29,7 @@ public:
             llvm::function_ref<void(mlir::Value)> body);
   void branch(mlir::Value condition, llvm::function_ref<void()> ifTrue,
               llvm::function_ref<void()> ifFalse);
+  void unless(mlir::Value condition, llvm::function_ref<void()> body);
 
   mlir::FloatAttr getIdentity(optim::Reduction kind);
   /// Lane by lane. `max` and `min` pass over a NaN in `next`.

@@ -93,7 +93,7 @@ private:
         Stretch stretch(start, length);
         stretch.tiled = true;
         for (const Grid::Line &line : grid.lines)
-          stretch.vectors[line.buffer] = line.tile;
+          stretch.vectors[line.buffer] = grid.findVector(line, start);
         grid.spread(start, length);
         emitStages(stretch);
         grid.collect(start, length);

@@ -19,7 +19,7 @@ struct Stretch {
   llvm::DenseMap<mlir::Value, mlir::Value> vectors;
   /// Those of which it needs only one value, each at that value.
   llvm::DenseMap<mlir::Value, mlir::Value> shared;
-  /// The vectors are tiles, which take values where totals combine them.
+  /// Each item has its own place in the vectors, so totals only store to them.
   bool tiled = false;
 };
 
