@@ -2,10 +2,10 @@
 
 #include "compiler/Bundle/Coverage.h"
 #include "compiler/Bundle/Prelink.h"
-#include "compiler/Driver/Pipeline.h"
+#include "compiler/Driver/Emit.h"
 #include "compiler/Plan/Describe.h"
 #include "compiler/Spec/Sources.h"
-#include "compiler/Target/CUDA/Nvrtc.h"
+#include "fusestep/abi.h"
 #include "fusestep/bundle_format.hpp"
 
 #include "llvm/Support/EndianStream.h"
@@ -75,16 +75,18 @@ private:
     return json::Array{known->second, bytes.size()};
   }
 
-  Expected<json::Object> compileForCpu(const Compilation &planned,
-                                       StringRef arch, StringRef plan) {
-    Expected<cpu::Machine> machine = cpu::Machine::create(arch);
-    if (!machine)
-      return machine.takeError();
-    Expected<std::string> object =
-        planned.clone().emit(*machine, cpu::Output::Object);
-    if (!object)
-      return object.takeError();
-    Expected<Prelinked> image = prelink(*object);
+  Expected<json::Object> compile(Compilation compilation, StringRef plan,
+                                 bool forGpu, StringRef arch) {
+    Expected<Target> target = Target::create(forGpu, arch);
+    if (!target)
+      return target.takeError();
+    Expected<std::string> code =
+        target->emit(compilation, forGpu ? "ptx" : "object");
+    if (!code)
+      return code.takeError();
+    if (forGpu)
+      return json::Object{{"bytes", store(*code)}};
+    Expected<Prelinked> image = prelink(*code);
     if (!image)
       return image.takeError();
 
@@ -101,18 +103,6 @@ private:
                         {"imports", std::move(imports)}};
   }
 
-  Expected<json::Object> compileForGpu(const Compilation &planned,
-                                       StringRef arch) {
-    Expected<std::string> source = planned.emitCuda();
-    if (!source)
-      return source.takeError();
-    Expected<std::string> ptx =
-        cuda::runNvrtc(*source, arch, FUSESTEP_NVRTC_PTX);
-    if (!ptx)
-      return ptx.takeError();
-    return json::Object{{"bytes", store(*ptx)}};
-  }
-
   /// Returns its number. Variants that come to one plan share a program.
   Expected<size_t> addProgram(const Compilation &planned, bool forGpu) {
     const auto [known, isNew] =
@@ -123,8 +113,7 @@ private:
     json::Object code;
     for (const std::string &arch : forGpu ? coverage.gpus : coverage.cpus) {
       Expected<json::Object> compiled =
-          forGpu ? compileForGpu(planned, arch)
-                 : compileForCpu(planned, arch, plan);
+          compile(planned.clone(), plan, forGpu, arch);
       if (!compiled)
         return compiled.takeError();
       code[arch] = std::move(*compiled);

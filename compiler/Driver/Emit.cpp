@@ -1,6 +1,5 @@
 #include "compiler/Driver/Emit.h"
 
-#include "compiler/Driver/Pipeline.h"
 #include "compiler/Plan/Describe.h"
 #include "compiler/Spec/Sources.h"
 #include "compiler/Target/CUDA/Nvrtc.h"
@@ -30,23 +29,62 @@ Expected<std::string> emitForCpu(Compilation &compilation,
                            "asm, object or bundle");
 }
 
+Expected<std::string> runNvrtc(const Compilation &compilation, StringRef arch,
+                               fusestep_nvrtc_output output) {
+  Expected<std::string> source = compilation.emitCuda();
+  return source ? cuda::runNvrtc(*source, arch, output) : std::move(source);
+}
+
 Expected<std::string> emitForGpu(const Compilation &compilation, StringRef arch,
                                  StringRef stage) {
-  Expected<std::string> source = compilation.emitCuda();
-  if (!source || stage == "cuda")
-    return source;
+  if (stage == "cuda")
+    return compilation.emitCuda();
   if (stage == "ptx")
-    return cuda::runNvrtc(*source, arch, FUSESTEP_NVRTC_PTX);
+    return runNvrtc(compilation, arch, FUSESTEP_NVRTC_PTX);
   if (stage == "cubin")
-    return cuda::runNvrtc(*source, arch, FUSESTEP_NVRTC_CUBIN);
+    return runNvrtc(compilation, arch, FUSESTEP_NVRTC_CUBIN);
   if (stage == "resources")
-    return cuda::runNvrtc(*source, arch, FUSESTEP_NVRTC_REPORT);
+    return runNvrtc(compilation, arch, FUSESTEP_NVRTC_REPORT);
   return createStringError(
       "cannot emit '" + stage +
       "' for CUDA; expected plan, mlir, cuda, ptx, cubin, resources or bundle");
 }
 
 } // namespace
+
+Expected<Target> Target::create(bool forGpu, StringRef arch) {
+  Target target;
+  target.arch = arch;
+  if (Error error = forGpu
+                        ? cuda::checkArch(arch)
+                        : cpu::Machine::create(arch).moveInto(target.machine))
+    return error;
+  return target;
+}
+
+Expected<std::string> Target::getIdentity() const {
+  if (machine)
+    return machine->getIdentity();
+  Expected<std::string> nvrtc =
+      cuda::runNvrtc("", arch, FUSESTEP_NVRTC_IDENTITY);
+  return nvrtc ? *nvrtc + arch : std::move(nvrtc);
+}
+
+Expected<std::string> Target::emit(Compilation &compilation, StringRef stage) {
+  if (stage == "plan")
+    return serializePlan(compilation.getPlan());
+  if (stage == "explain")
+    return explainPlan(compilation.getPlan());
+  if (stage == "mlir")
+    return compilation.print();
+  return machine ? emitForCpu(compilation, *machine, stage)
+                 : emitForGpu(compilation, arch, stage);
+}
+
+Expected<std::string> Target::emitLoadable(Compilation &compilation) {
+  return machine ? compilation.emit(*machine, cpu::Output::Object)
+                 : runNvrtc(compilation, arch, FUSESTEP_NVRTC_LOADABLE);
+}
 
 Expected<std::string> emit(const Spec &spec, ArrayRef<StringRef> settings) {
   StringRef stage = "plan";
@@ -60,23 +98,13 @@ Expected<std::string> emit(const Spec &spec, ArrayRef<StringRef> settings) {
   Expected<Variant> variant = Variant::parse(others);
   if (!variant)
     return variant.takeError();
-  std::optional<cpu::Machine> machine;
-  if (Error error = variant->forGpu
-                        ? cuda::checkArch(variant->arch)
-                        : cpu::Machine::create(variant->arch).moveInto(machine))
-    return error;
+  Expected<Target> target = Target::create(variant->forGpu, variant->arch);
+  if (!target)
+    return target.takeError();
   Expected<Compilation> compilation = Compilation::plan(spec, *variant);
   if (!compilation)
     return compilation.takeError();
-
-  if (stage == "plan")
-    return serializePlan(compilation->getPlan());
-  if (stage == "explain")
-    return explainPlan(compilation->getPlan());
-  if (stage == "mlir")
-    return compilation->print();
-  return machine ? emitForCpu(*compilation, *machine, stage)
-                 : emitForGpu(*compilation, variant->arch, stage);
+  return target->emit(*compilation, stage);
 }
 
 Expected<std::string> listRules() {

@@ -1,9 +1,8 @@
 #include "compiler/Jit/Jit.h"
 
-#include "compiler/Driver/Pipeline.h"
+#include "compiler/Driver/Emit.h"
 #include "compiler/Jit/DiskCache.h"
 #include "compiler/Plan/Describe.h"
-#include "compiler/Target/CUDA/Nvrtc.h"
 
 #include "llvm/ExecutionEngine/Orc/ExecutionUtils.h"
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
@@ -16,39 +15,6 @@ using namespace llvm;
 namespace fusestep {
 namespace {
 
-/// A CPU or a GPU, as a variant names it.
-class Target {
-public:
-  static Expected<Target> create(const Variant &variant) {
-    Target target;
-    target.arch = variant.arch;
-    if (Error error =
-            variant.forGpu
-                ? cuda::runNvrtc("", variant.arch, FUSESTEP_NVRTC_IDENTITY)
-                      .moveInto(target.identity)
-                : cpu::Machine::create(variant.arch).moveInto(target.machine))
-      return error;
-    target.identity +=
-        target.machine ? target.machine->getIdentity() : target.arch;
-    return target;
-  }
-
-  Expected<std::string> emit(Compilation &compilation) {
-    if (machine)
-      return compilation.emit(*machine, cpu::Output::Object);
-    Expected<std::string> source = compilation.emitCuda();
-    return source ? cuda::runNvrtc(*source, arch, FUSESTEP_NVRTC_LOADABLE)
-                  : std::move(source);
-  }
-
-  /// All of it that shapes code, for the cache's keys.
-  std::string identity;
-
-private:
-  std::string arch;
-  std::optional<cpu::Machine> machine;
-};
-
 class Jit {
 public:
   Expected<fusestep_program> get(const Spec &spec,
@@ -57,18 +23,22 @@ public:
     Expected<Variant> variant = Variant::parse(settings);
     if (!variant)
       return variant.takeError();
-    Expected<Target> target = Target::create(*variant);
+    Expected<Target> target = Target::create(variant->forGpu, variant->arch);
     if (!target)
       return target.takeError();
+    Expected<std::string> identity = target->getIdentity();
+    if (!identity)
+      return identity.takeError();
     std::string text;
     raw_string_ostream(text) << spec.getModule();
     const std::string key =
-        makeCacheKey({text, join(settings, "\n"), target->identity});
+        makeCacheKey({text, join(settings, "\n"), *identity});
 
     if (!variants.contains(key)) {
       std::optional<Artifact> artifact = readCache(key);
       if (!artifact) {
-        if (Error error = compile(spec, *variant, *target).moveInto(artifact))
+        if (Error error =
+                compile(spec, *variant, *target, *identity).moveInto(artifact))
           return error;
         writeCache(key, *artifact);
       }
@@ -98,15 +68,16 @@ private:
   /// Variants often come to one plan, as for two numbers of axes that the rule
   /// treats alike. They then share a program.
   Expected<Artifact> compile(const Spec &spec, const Variant &variant,
-                             Target &target) {
+                             Target &target, StringRef identity) {
     Expected<Compilation> compilation = Compilation::plan(spec, variant);
     if (!compilation)
       return compilation.takeError();
     Artifact &artifact =
-        compiled[makeCacheKey({compilation->print(), target.identity})];
+        compiled[makeCacheKey({compilation->print(), identity})];
     if (artifact.object.empty()) {
       artifact.plan = serializePlan(compilation->getPlan());
-      if (Error error = target.emit(*compilation).moveInto(artifact.object))
+      if (Error error =
+              target.emitLoadable(*compilation).moveInto(artifact.object))
         return error;
     }
     return artifact;
