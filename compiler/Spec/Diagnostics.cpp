@@ -61,9 +61,9 @@ void DiagnosticLog::append(Diagnostic &diagnostic) {
   const bool note = diagnostic.getSeverity() == DiagnosticSeverity::Note;
   const auto loc = diagnostic.getLocation()->findInstanceOf<FileLineColLoc>();
   if (loc && loc.getLine() != 0) {
-    if (auto source = openSource(loc.getFilename())) {
+    if (auto source = reopenSource(loc.getFilename())) {
       llvm::SourceMgr sources;
-      const unsigned id = sources.AddNewSourceBuffer(std::move(*source), {});
+      const unsigned id = sources.AddNewSourceBuffer(std::move(source), {});
       const SMLoc where =
           sources.FindLocForLineAndColumn(id, loc.getLine(), loc.getColumn());
       const StringRef whole = sources.getMemoryBuffer(id)->getBuffer();

@@ -25,9 +25,9 @@ StringRef getFileName(Operation *op) {
 /// counts as that file, so that a spec can be run from the library's own
 /// folder.
 std::string identify(StringRef name) {
-  if (const auto source = openSource(name))
+  if (const auto source = reopenSource(name))
     for (const LibraryFile &file : getLibrary())
-      if ((*source)->getBuffer() == StringRef(file.text))
+      if (source->getBuffer() == StringRef(file.text))
         return std::string(file.path);
   SmallString<128> real;
   return llvm::sys::fs::real_path(name, real) ? name.str() : std::string(real);

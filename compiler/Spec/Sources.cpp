@@ -4,6 +4,7 @@
 #include "compiler/Spec/Screen.h"
 
 #include "mlir/Parser/Parser.h"
+#include "llvm/Support/FileSystem.h"
 
 #include <cstdio>
 
@@ -50,6 +51,13 @@ llvm::ErrorOr<std::unique_ptr<llvm::MemoryBuffer>> openSource(StringRef name) {
   if (!file || std::ferror(file.get()) != 0)
     return llvm::errnoAsErrorCode();
   return llvm::MemoryBuffer::getMemBufferCopy(text, name);
+}
+
+std::unique_ptr<llvm::MemoryBuffer> reopenSource(StringRef name) {
+  if (!name.starts_with(shippedPrefix) && !llvm::sys::fs::is_regular_file(name))
+    return nullptr;
+  auto source = openSource(name);
+  return source ? std::move(*source) : nullptr;
 }
 
 OwningOpRef<ModuleOp> parseSource(const llvm::MemoryBuffer &source,

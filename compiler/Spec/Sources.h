@@ -22,6 +22,10 @@ std::unique_ptr<llvm::MemoryBuffer> openShipped(const llvm::Twine &path);
 llvm::ErrorOr<std::unique_ptr<llvm::MemoryBuffer>>
 openSource(llvm::StringRef name);
 
+/// Likewise, for one that has been read. Null if it cannot be read again: a
+/// pipe would wait for another writer.
+std::unique_ptr<llvm::MemoryBuffer> reopenSource(llvm::StringRef name);
+
 /// Parses and verifies one file. Null after reporting an error.
 mlir::OwningOpRef<mlir::ModuleOp> parseSource(const llvm::MemoryBuffer &source,
                                               mlir::MLIRContext &context);
