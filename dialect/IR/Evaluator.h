@@ -80,8 +80,9 @@ protected:
     return args.front();
   }
 
-  /// Where the expression under evaluation stands.
-  mlir::Location getLoc() const { return stack.back()->getLoc(); }
+  /// What holds the expression under evaluation.
+  [[nodiscard]] mlir::Operation *getHolder() const { return stack.back(); }
+  mlir::Location getLoc() const { return getHolder()->getLoc(); }
 
   /// Reports an error there, with a note at the outermost call that led to it.
   mlir::InFlightDiagnostic emitError() const {

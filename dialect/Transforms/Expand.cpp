@@ -63,6 +63,8 @@ protected:
     b.setLoc(getLoc());
     if (op >= Operator::Matmul && op <= Operator::Leading)
       return matrices.apply(op, args);
+    if (op == Operator::Random && failed(verifyStream(args[0])))
+      return failure();
     const bool decided =
         op == Operator::Select && args[0].isConstant() && !args[0].layout.fault;
     Layout layout = decided ? args[args[0].constant != 0 ? 1 : 2].layout
@@ -211,6 +213,17 @@ private:
       if (covers(along, extent))
         count = terms.combine(Operator::Mul, {count, fact(axis)});
     return count;
+  }
+
+  /// Negative streams are for the shipped transforms, whose rounding must not
+  /// share its bits with the rule.
+  LogicalResult verifyStream(const Term &stream) const {
+    auto function = getHolder()->getParentOfType<FuncOp>();
+    if ((stream.isWhole() && stream.constant >= 0) ||
+        (function && function.getSymName().starts_with("fusestep.")))
+      return success();
+    return emitError() << "expected a whole number from 0 to 2^31 - 1 for "
+                       << "'random', found " << formatNumber(stream.constant);
   }
 
   Term random(const Term &stream) {

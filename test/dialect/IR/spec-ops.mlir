@@ -56,7 +56,7 @@ dequantize(%code, %low, %high, %unsigned) { optim.yield %low + %code * %high }
 // CHECK-NEXT:    %0 = optim.let 0 per column
 // CHECK-NEXT:    %1 = optim.let mean(%arg1 over matrix) * size(row) - sum(%0 over global)
 // CHECK-NEXT:    %2 = optim.let quantile(max(%1 over tensor), size(tensor), 0.5 over group)
-// CHECK-NEXT:    %3 = optim.let frombits(bitand(shr(random(-1), 8), 255))
+// CHECK-NEXT:    %3 = optim.let frombits(bitand(shr(random(1), 8), 255))
 // CHECK-NEXT:    optim.update %w = push(%w, %3 > 0), %s = %2, %arg0 = flips(%w) + asin(ones(%w))
 optim.rule @extents(%p: param, %g: grad) {
   %n = optim.option "n" = -8
@@ -66,6 +66,6 @@ optim.rule @extents(%p: param, %g: grad) {
   %zero = optim.let 0 per column
   %x = optim.let mean(%g over matrix) * size(row) - sum(%zero over global)
   %q = optim.let quantile(max(%x over tensor), size(tensor), 0.5 over group)
-  %r = optim.let frombits(bitand(shr(random(-1), 8), 255))
+  %r = optim.let frombits(bitand(shr(random(1), 8), 255))
   optim.update %w = push(%w, %r > 0), %s = %q, %p = flips(%w) + asin(ones(%w))
 }
