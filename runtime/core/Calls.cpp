@@ -3,6 +3,15 @@
 #include "runtime/core/Error.h"
 
 namespace fusestep::runtime {
+namespace {
+
+Matrices getMatrices(const Plan::Buffer &buffer, Grid weight, bool transposed,
+                     void *data = nullptr) {
+  const auto [count, rows, columns] = weight.resolve(buffer.space);
+  return {data, buffer.dtype, count, rows, columns, transposed};
+}
+
+} // namespace
 
 LibraryCall::LibraryCall(const Job &job, const Plan::Call &call,
                          std::span<std::byte *const> bases) {
@@ -19,10 +28,9 @@ LibraryCall::LibraryCall(const Job &job, const Plan::Call &call,
     return reinterpret_cast<const float *>(locate(call.scalars)) +
            (bases.empty() ? 0 : *slot);
   };
-  const auto describe = [&](size_t index, bool transposed) -> Matrices {
-    const Plan::Buffer &buffer = job.plan->buffers.at(index);
-    const auto [count, rows, columns] = job.shape.resolve(buffer.space);
-    return {locate(index), buffer.dtype, count, rows, columns, transposed};
+  const auto describe = [&](size_t index, bool transposed) {
+    return getMatrices(job.plan->buffers.at(index), job.shape, transposed,
+                       locate(index));
   };
   const Matrices left = describe(call.left, call.transposed[0]);
   const Matrices result = describe(call.result, call.transposed[2]);
@@ -44,13 +52,15 @@ LibraryCall::LibraryCall(const Job &job, const Plan::Call &call,
                 result.count * result.rows * result.columns * sizeof(float)};
 }
 
-void verifyCalls(Job job) {
-  job.shape = job.outline->getGrid();
-  for (const Plan::Phase &phase : job.plan->phases) {
-    if (phase.kind != Plan::Kind::Call || phase.call.right)
+void verifyCalls(const Plan &plan, Grid whole) {
+  for (const Plan::Phase &phase : plan.phases) {
+    const Plan::Call &call = phase.call;
+    if (phase.kind != Plan::Kind::Call || call.right)
       continue;
-    const auto [source, basis] =
-        std::get<Leading>(LibraryCall(job, phase.call, {}).routine);
+    const Matrices source =
+        getMatrices(plan.buffers.at(call.left), whole, call.transposed[0]);
+    const Matrices basis =
+        getMatrices(plan.buffers.at(call.result), whole, call.transposed[2]);
     if (basis.getWidth() > std::min(source.rows, source.columns))
       refuse("a matrix of ", source.getHeight(), " by ", source.getWidth(),
              " does not have ", basis.getWidth(), " singular vectors");

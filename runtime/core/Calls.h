@@ -27,8 +27,8 @@ struct LibraryCall {
   } fallback{};
 };
 
-/// Refuses shapes that a job's routines cannot take, on whichever rank.
-void verifyCalls(Job job);
+/// Refuses a weight that the plan's routines cannot take, on whichever rank.
+void verifyCalls(const Plan &plan, Grid whole);
 
 } // namespace fusestep::runtime
 

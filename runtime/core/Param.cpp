@@ -266,8 +266,11 @@ void Param::findTensors(Commons &commons) {
 }
 
 Job Param::makeJob(const Group &settings, Commons &commons) {
-  if (tensors.empty())
+  if (tensors.empty()) {
+    if (!isEmpty())
+      verifyCalls(*plan, outline->getGrid());
     findTensors(commons);
+  }
   const Tensor &counter = *state.needs.front().binding->tensor;
   settings.verifyHypersOn(counter.device);
   Job job = {.plan = plan,
@@ -284,8 +287,6 @@ Job Param::makeJob(const Group &settings, Commons &commons) {
              .flat = flat,
              .dense = dense,
              .exclusive = aliased};
-  if (plan->hasMatrices && !job.idle)
-    verifyCalls(job);
   if (counter.isOnGpu())
     return job;
   if (*job.counter < 0 || *job.counter == INT64_MAX)

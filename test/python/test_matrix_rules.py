@@ -241,8 +241,10 @@ def test_leading_vectors_of_each_matrix_in_a_stack(load):
 def test_more_vectors_than_a_matrix_has(load, shape):
     (param,) = blank([shape])
     param.grad = torch.ones_like(param)
-    with pytest.raises(ValueError, match=r"parameter 0 of group 0.*singular vectors"):
-        load("%tall = leading(%g, %tall); %p = %p + 1")([param]).step()
+    optimizer = load("%tall = leading(%g, %tall); %p = %p + 1")([param])
+    for _ in range(2):
+        with pytest.raises(ValueError, match=r"parameter 0 of group 0.*singular vectors"):
+            optimizer.step()
     assert not param.any()
 
 
