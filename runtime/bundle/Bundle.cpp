@@ -168,20 +168,14 @@ void destroy(void *self) { delete static_cast<Bundle *>(self); }
 } // namespace
 
 std::shared_ptr<const Rule> open(Bytes file, const std::string &label) {
-  try {
+  return unpack("cannot open " + label, [&] {
     auto *bundle = new Bundle(file, label);
     Rule::Owner owner(bundle, destroy);
     const fusestep_provider provider = {FUSESTEP_ABI_VERSION,
                                         bundle->signature.c_str(), bundle,
                                         specialize, destroy};
     return std::make_shared<Rule>(provider, std::move(owner));
-  } catch (const Error &error) {
-    throw Error(error.status, "cannot open ", label, ": ", error.what());
-  } catch (const std::bad_alloc &) {
-    throw;
-  } catch (const std::exception &error) {
-    refuse("cannot open ", label, ": its header is malformed: ", error.what());
-  }
+  });
 }
 
 } // namespace fusestep::runtime::bundle

@@ -1,7 +1,5 @@
 #include "runtime/core/Envelope.h"
 
-#include "runtime/core/Error.h"
-
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 

@@ -5,6 +5,7 @@
 #ifndef FUSESTEP_RUNTIME_CORE_ENVELOPE_H
 #define FUSESTEP_RUNTIME_CORE_ENVELOPE_H
 
+#include "runtime/core/Error.h"
 #include "runtime/core/Json.h"
 
 #include <array>
@@ -31,6 +32,21 @@ struct Preamble {
 /// `kind`. Returns the header, and leaves `file` at what that describes.
 json::value openEnvelope(Bytes &file, const Preamble &expected,
                          std::string_view kind);
+
+/// Calls `read`, which takes in an envelope. An error then begins with
+/// `failure`, and one from the JSON is blamed on the header.
+template <typename Read>
+decltype(auto) unpack(std::string_view failure, const Read &read) {
+  try {
+    return read();
+  } catch (const Error &error) {
+    throw Error(error.status, failure, ": ", error.what());
+  } catch (const std::bad_alloc &) {
+    throw;
+  } catch (const std::exception &error) {
+    refuse(failure, ": its header is malformed: ", error.what());
+  }
+}
 
 } // namespace fusestep::runtime
 

@@ -251,16 +251,9 @@ void saveState(Optimizer &optimizer, const std::string &path) {
 
 void restoreState(Optimizer &optimizer, const std::string &path) {
   const MappedFile file(path);
-  try {
+  unpack("cannot restore '" + path + "'", [&] {
     optimizer.transact([&] { restore(optimizer, file.getBytes()); });
-  } catch (const Error &error) {
-    throw Error(error.status, "cannot restore '", path, "': ", error.what());
-  } catch (const std::bad_alloc &) {
-    throw;
-  } catch (const std::exception &error) {
-    refuse("cannot restore '", path,
-           "': its header is malformed: ", error.what());
-  }
+  });
 }
 
 } // namespace fusestep::runtime
