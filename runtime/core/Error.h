@@ -16,6 +16,8 @@ namespace fusestep::runtime {
 
 template <typename... Parts> std::string concat(const Parts &...parts) {
   std::ostringstream text;
+  // The host's locale might group digits, and saved state holds such text.
+  text.imbue(std::locale::classic());
   (text << ... << parts);
   return std::move(text).str();
 }

@@ -64,6 +64,21 @@ TEST(SavedState, IsInRowMajorOrder) {
   EXPECT_TRUE(sameBits(readFile(getPath()), file));
 }
 
+TEST(SavedState, IsTheSameInAnyLocale) {
+  struct Grouped : std::numpunct<char> {
+    std::string do_grouping() const override { return "\3"; }
+  };
+  Model model({}, {{1000}});
+  model.train(1);
+  model.optimizer.save(getPath());
+  const Bytes file = readFile(getPath());
+  const std::locale usual = std::locale::global({std::locale(), new Grouped});
+  EXPECT_NO_THROW(model.optimizer.restore(getPath()));
+  model.optimizer.save(getPath());
+  std::locale::global(usual);
+  EXPECT_TRUE(sameBits(readFile(getPath()), file));
+}
+
 /// A good file, for tests to spoil or to give to the wrong optimizer.
 struct WrongFile : testing::Test {
   WrongFile() {
