@@ -10,6 +10,7 @@
 #include "fusestep/vocabulary.h"
 
 #include <array>
+#include <functional>
 
 namespace fusestep::python {
 namespace {
@@ -46,17 +47,28 @@ template <typename T> T convert(PyObject *object) {
 }
 
 template <typename Result, typename... Args>
-Object call(Result (*function)(Args...), std::span<PyObject *const> args) {
+Object convertAndCall(auto function, std::span<PyObject *const> args) {
   if (args.size() != sizeof...(Args))
     throw Error(FUSESTEP_INVALID, "wrong number of arguments");
   return [&]<size_t... Index>(std::index_sequence<Index...>) {
     if constexpr (std::is_void_v<Result>) {
-      function(convert<Args>(args[Index])...);
+      std::invoke(function, convert<Args>(args[Index])...);
       return share(Py_None);
     } else {
-      return function(convert<Args>(args[Index])...);
+      return std::invoke(function, convert<Args>(args[Index])...);
     }
   }(std::index_sequence_for<Args...>());
+}
+
+template <typename Result, typename... Args>
+Object call(Result (*function)(Args...), std::span<PyObject *const> args) {
+  return convertAndCall<Result, Args...>(function, args);
+}
+
+template <typename Result, typename... Args>
+Object call(Result (Binder::*method)(Args...),
+            std::span<PyObject *const> args) {
+  return convertAndCall<Result, Binder &, Args...>(method, args);
 }
 
 void raise(const Error &error) {
@@ -142,22 +154,12 @@ Object create(const Rule &rule, PyObject *plainTypes) {
 
 void addGroup(Binder &binder) { binder.optimizer.addGroup(); }
 
-void addParam(Binder &binder, size_t group, PyObject *tensor,
-              const char *name) {
-  binder.addParam(group, tensor, name);
-}
-
 void setHyper(Binder &binder, size_t group, const char *name, PyObject *list) {
   std::vector<double> values(std::max<Py_ssize_t>(PyList_Size(list), 0));
   for (Py_ssize_t i = 0; i < std::ssize(values); ++i)
     values[i] = PyFloat_AsDouble(PyList_GetItem(list, i));
   checkPython();
   binder.optimizer.setHyper(group, name, values);
-}
-
-void bindHyper(Binder &binder, size_t group, const char *name,
-               PyObject *description) {
-  binder.bindHyper(group, name, description);
 }
 
 void setOption(Binder &binder, size_t group, const char *name, int64_t value) {
@@ -169,19 +171,6 @@ void setFormat(Binder &binder, size_t group, const char *state,
                const char *format) {
   binder.optimizer.setStateFormat(group, format, state);
   binder.unsettle();
-}
-
-void bindWeight(Binder &binder, size_t index, PyObject *host) {
-  binder.bindWeight(index, host);
-}
-
-void bindGroup(Binder &binder, size_t group, const char *name,
-               PyObject *description) {
-  binder.bindGroup(group, name, description);
-}
-
-void setLossScale(Binder &binder, PyObject *scale, PyObject *overflow) {
-  binder.setLossScale(scale, overflow);
 }
 
 void shard(Binder &binder, size_t index, PyObject *shape, PyObject *cuts,
@@ -220,18 +209,6 @@ Object getGroupLayout(Binder &binder, size_t group) {
 }
 
 void prepare(Binder &binder) { binder.optimizer.prepare(); }
-
-Object step(Binder &binder, PyObject *host, PyObject *state, PyObject *copies,
-            int32_t threads) {
-  return binder.step(host, state, copies, threads);
-}
-
-void stepParam(Binder &binder, size_t index, PyObject *host, PyObject *entry,
-               int32_t threads) {
-  binder.stepParam(index, host, entry, threads);
-}
-
-void finish(Binder &binder) { binder.finish(); }
 
 Object areIdentical(PyObject *list, PyObject *other) {
   bool same = PyList_Check(list) && PyList_Size(list) == PyList_Size(other);
@@ -277,24 +254,24 @@ PyMODINIT_FUNC PyInit__native() { // NOLINT(bugprone-reserved-identifier)
       define<listFunctions>("functions"),
       define<create>("create"),
       define<addGroup>("add_group"),
-      define<addParam>("add_param"),
+      define<&Binder::addParam>("add_param"),
       define<setHyper>("set_hyper"),
       define<setOption>("set_option"),
       define<setFormat>("set_format"),
-      define<bindWeight>("bind_weight"),
+      define<&Binder::bindWeight>("bind_weight"),
       define<getLayout>("layout"),
       define<getGroupLayout>("group_layout"),
-      define<bindGroup>("bind_group"),
-      define<setLossScale>("set_loss_scale"),
+      define<&Binder::bindGroup>("bind_group"),
+      define<&Binder::setLossScale>("set_loss_scale"),
       define<shard>("set_shard"),
       define<wholeState>("whole_state"),
       define<lend>("lend_collectives"),
       define<prepare>("prepare"),
-      define<step>("step"),
-      define<stepParam>("step_param"),
-      define<finish>("finish"),
+      define<&Binder::step>("step"),
+      define<&Binder::stepParam>("step_param"),
+      define<&Binder::finish>("finish"),
       define<areIdentical>("are_identical"),
-      define<bindHyper>("bind_hyper"),
+      define<&Binder::bindHyper>("bind_hyper"),
       define<allocatePaged>("allocate_paged"),
       define<clear>("clear"),
       {},
