@@ -316,6 +316,16 @@ struct Gradients : testing::Test, Vectors {
     optimizer.setHyper(1, "max_grad_norm", 8);
   }
 
+  /// Saves the state before any step, and after a clipped one.
+  void saveBoth() {
+    optimizer.save(plain);
+    clip();
+    optimizer.step();
+    optimizer.save(clipped);
+  }
+
+  const std::string plain = getScratch() / "plain";
+  const std::string clipped = getScratch() / "clipped";
   Floats scale = {4};
   Floats overflow = {0};
   const Tensor scaleView{scale};
@@ -343,12 +353,7 @@ TEST_F(Gradients, AreNoLongerClippedOnceTheLimitIsUnset) {
 }
 
 TEST_F(Gradients, AreClippedAsTheSavedStateSays) {
-  const std::string plain = getScratch() / "plain";
-  const std::string clipped = getScratch() / "clipped";
-  optimizer.save(plain);
-  clip();
-  optimizer.step();
-  optimizer.save(clipped);
+  saveBoth();
   optimizer.restore(plain);
   optimizer.step();
   EXPECT_EQ(weights, grads);
@@ -358,12 +363,7 @@ TEST_F(Gradients, AreClippedAsTheSavedStateSays) {
 }
 
 TEST_F(Gradients, HaveTheirNormRestoredWhereNothingWasClipped) {
-  const std::string plain = getScratch() / "plain";
-  const std::string clipped = getScratch() / "clipped";
-  optimizer.save(plain);
-  clip();
-  optimizer.step();
-  optimizer.save(clipped);
+  saveBoth();
   grads[0][0] = 0;
   optimizer.step();
   optimizer.restore(plain);
