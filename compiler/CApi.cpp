@@ -9,6 +9,8 @@
 #include "fusestep/float_modes.hpp"
 #include "fusestep/vocabulary.h"
 
+#include <sys/mman.h>
+
 using namespace llvm;
 using namespace fusestep;
 
@@ -22,8 +24,39 @@ fusestep_status report(fusestep_status status, Error error) {
   return fusestep_fail(status, toString(std::move(error)).c_str());
 }
 
-fusestep_status reportNull() {
-  return fusestep_fail(FUSESTEP_INVALID, "a required argument is NULL");
+/// LLVM cannot survive a failed allocation: it aborts, uses the null pointer,
+/// or unwinds without releasing its locks. So it starts only if the system
+/// would grant well over what a compilation takes, with NVRTC still to be
+/// loaded.
+bool hasHeadroom() {
+  constexpr size_t bytes = size_t{256} << 20;
+  void *room = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  return room != MAP_FAILED && munmap(room, bytes) == 0;
+}
+
+/// Every call into the compiler goes through this.
+fusestep_status enter(bool hasArguments,
+                      function_ref<fusestep_status()> action) {
+  if (!hasArguments)
+    return fusestep_fail(FUSESTEP_INVALID, "a required argument is NULL");
+  if (!hasHeadroom())
+    return fusestep_fail(FUSESTEP_OUT_OF_MEMORY,
+                         "out of memory: the compiler needs 256 MiB of free "
+                         "address space");
+  const DefaultFloatModes modes;
+  return action();
+}
+
+fusestep_status
+withSpec(StringRef rule,
+         function_ref<fusestep_status(std::unique_ptr<Spec>)> action) {
+  Expected<std::unique_ptr<Spec>> spec =
+      isBundle(rule)
+          ? createStringError("'" + rule + "' is a bundle; expected a spec")
+          : Spec::load(rule);
+  return spec ? action(std::move(*spec))
+              : report(FUSESTEP_BAD_SPEC, spec.takeError());
 }
 
 SmallVector<StringRef> toList(const char *const *strings) {
@@ -43,11 +76,12 @@ fusestep_status deliver(Expected<std::string> output, fusestep_writer write,
 
 fusestep_status specialize(void *spec, const char *const *settings,
                            fusestep_program *program) {
-  const DefaultFloatModes modes;
-  if (Error error = getProgram(*static_cast<Spec *>(spec), toList(settings))
-                        .moveInto(*program))
-    return report(FUSESTEP_BAD_SPEC, std::move(error));
-  return FUSESTEP_OK;
+  return enter(true, [&] {
+    if (Error error = getProgram(*static_cast<Spec *>(spec), toList(settings))
+                          .moveInto(*program))
+      return report(FUSESTEP_BAD_SPEC, std::move(error));
+    return FUSESTEP_OK;
+  });
 }
 
 void destroy(void *spec) { delete static_cast<Spec *>(spec); }
@@ -63,56 +97,48 @@ fusestep_status createRule(std::unique_ptr<Spec> spec, fusestep_rule **rule) {
 
 fusestep_status fusestep_rule_load(const char *name_or_path,
                                    fusestep_rule **rule) {
-  if (!name_or_path || !rule)
-    return reportNull();
-  if (isBundle(name_or_path))
-    return fusestep_bundle_open(name_or_path, rule);
-  const DefaultFloatModes modes;
-  Expected<std::unique_ptr<Spec>> spec = Spec::load(name_or_path);
-  if (!spec)
-    return report(FUSESTEP_BAD_SPEC, spec.takeError());
-  return createRule(std::move(*spec), rule);
+  return enter(name_or_path && rule, [&] {
+    if (isBundle(name_or_path))
+      return fusestep_bundle_open(name_or_path, rule);
+    return withSpec(name_or_path, [&](std::unique_ptr<Spec> spec) {
+      return createRule(std::move(spec), rule);
+    });
+  });
 }
 
 fusestep_status fusestep_compile(const char *name_or_path,
                                  const char *const *settings,
                                  fusestep_writer write, void *context) {
-  if (!name_or_path || !write)
-    return reportNull();
-  if (isBundle(name_or_path))
-    return report(FUSESTEP_BAD_SPEC,
-                  createStringError("'" + Twine(name_or_path) +
-                                    "' is a bundle; expected a spec"));
-  const DefaultFloatModes modes;
-  Expected<std::unique_ptr<Spec>> spec = Spec::load(name_or_path);
-  if (!spec)
-    return report(FUSESTEP_BAD_SPEC, spec.takeError());
-  const SmallVector<StringRef> list = toList(settings);
-  return deliver(is_contained(list, "emit=bundle") ? makeBundle(**spec, list)
-                                                   : emit(**spec, list),
-                 write, context);
+  const auto compile = [&](std::unique_ptr<Spec> spec) {
+    const SmallVector<StringRef> list = toList(settings);
+    return deliver(is_contained(list, "emit=bundle") ? makeBundle(*spec, list)
+                                                     : emit(*spec, list),
+                   write, context);
+  };
+  return enter(name_or_path && write,
+               [&] { return withSpec(name_or_path, compile); });
 }
 
 fusestep_status fusestep_check(const char *name_or_path,
                                const char *const *settings,
                                fusestep_writer write, void *context) {
-  if (!name_or_path || !write)
-    return reportNull();
-  const DefaultFloatModes modes;
-  Expected<std::unique_ptr<Spec>> spec = Spec::load(name_or_path);
-  if (!spec)
-    return report(FUSESTEP_BAD_SPEC, spec.takeError());
-  mlir::Operation *module = (*spec)->getModule();
-  fusestep_rule *rule = nullptr;
-  if (const fusestep_status status = createRule(std::move(*spec), &rule))
-    return status;
-  return checker::run(rule, module, settings, write, context);
+  const auto check = [&](std::unique_ptr<Spec> spec) {
+    mlir::Operation *module = spec->getModule();
+    fusestep_rule *rule = nullptr;
+    if (const fusestep_status status = createRule(std::move(spec), &rule))
+      return status;
+    return checker::run(rule, module, settings, write, context);
+  };
+  return enter(name_or_path && write,
+               [&] { return withSpec(name_or_path, check); });
 }
 
 fusestep_status fusestep_list_functions(fusestep_writer write, void *context) {
-  return write ? deliver(listFunctions(), write, context) : reportNull();
+  return enter(write != nullptr,
+               [&] { return deliver(listFunctions(), write, context); });
 }
 
 fusestep_status fusestep_list_rules(fusestep_writer write, void *context) {
-  return write ? deliver(listRules(), write, context) : reportNull();
+  return enter(write != nullptr,
+               [&] { return deliver(listRules(), write, context); });
 }

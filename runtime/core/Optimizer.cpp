@@ -41,8 +41,13 @@ size_t Optimizer::addParam(size_t group, const char *name,
            : concat("parameter ", members[group].size(), " of group ", group));
   weightsMoved |=
       naming(param.label, [&] { return param.bind("param", weight); });
-  params.push_back(std::move(param));
-  members[group].push_back(params.size() - 1);
+  members[group].push_back(params.size());
+  try {
+    params.push_back(std::move(param));
+  } catch (...) {
+    members[group].pop_back();
+    throw;
+  }
   return params.size() - 1;
 }
 
@@ -52,7 +57,8 @@ void Optimizer::bind(size_t index, std::string_view buffer,
   try {
     weightsMoved |= param.bind(buffer, tensor);
   } catch (const Error &error) {
-    refuse(param.label, ", buffer '", buffer, "': ", error.what());
+    throw Error(error.status, param.label, ", buffer '", buffer,
+                "': ", error.what());
   }
 }
 
@@ -78,7 +84,8 @@ void Optimizer::bindGroup(size_t group, std::string_view name,
   try {
     commons[group].state.bind(name, tensor);
   } catch (const Error &error) {
-    refuse("group ", group, ", state '", name, "': ", error.what());
+    throw Error(error.status, "group ", group, ", state '", name,
+                "': ", error.what());
   }
 }
 

@@ -273,6 +273,19 @@ TEST_F(Refusals, StateTooLargeToAllocate) {
   optimizer.unbind(2, "grad");
 }
 
+TEST(RefusedBinding, KeepsTheStatusOfItsCause) {
+  EXPECT_TRUE(holdsInChild([] {
+    setenv("FUSESTEP_CUDA_DRIVER", (getScratch() / "absent.so").c_str(),
+           /*replace=*/1);
+    Model model({}, {{1}});
+    const Tensor away = model.grads[0].view().onGpu(0);
+    return fails([&] { model.optimizer.bind(0, "grad", away); }, "absent.so",
+                 FUSESTEP_SYSTEM) &&
+           fails([&] { model.optimizer.bindGroup(0, "rate", away); },
+                 "absent.so", FUSESTEP_SYSTEM);
+  }));
+}
+
 TEST(RefusedStep, LeavesNoStateBehind) {
   Model model({.rule = "sgd"}, {{1}});
   model.optimizer.setOption(0, "nesterov", 1);

@@ -1,10 +1,14 @@
-// Memory runs out at each allocation of a call in turn.
+// Memory runs out: at each of the runtime's allocations in turn, and at a limit
+// on the address space for the compiler.
 
 #include "Support.h"
 
 #include <dlfcn.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include <atomic>
+#include <fstream>
 #include <new>
 
 namespace {
@@ -57,7 +61,7 @@ struct OutOfMemory : testing::TestWithParam<Variant> {
       each->optimizer.setThreads(2);
       if (std::string_view(GetParam().rule) == "galore")
         each->optimizer.setOption(0, "rank", 4);
-      // The compiler cannot survive a lack of memory, and is done after this.
+      // The compiler cannot see this kind of shortage coming, so it runs now.
       each->optimizer.prepare();
     }
   }
@@ -93,6 +97,66 @@ INSTANTIATE_TEST_SUITE_P(
                     Variant{.rule = "automagic4"}, Variant{.rule = "muon"},
                     Variant{.rule = "galore"}),
     testing::PrintToStringParamName());
+
+TEST(RefusedParam, TakesNoNumber) {
+  Model model({});
+  Floats weight = {1};
+  const Tensor view(weight);
+  const fusestep_tensor tensor = view.describe();
+  for (size_t expected = 0; expected < 20; ++expected) {
+    size_t number = 0;
+    starve(model, [&] {
+      return fusestep_add_param(model.optimizer.get(), 0, "w", &tensor,
+                                &number);
+    });
+    EXPECT_EQ(number, expected);
+  }
+}
+
+/// Runs `call` with only so much more address space allowed.
+fusestep_status confine(rlim_t spare,
+                        const std::function<fusestep_status()> &call) {
+  rlim_t pages = 0;
+  std::ifstream("/proc/self/statm") >> pages;
+  rlimit usual{};
+  getrlimit(RLIMIT_AS, &usual);
+  const rlimit tight = {(pages * getpagesize()) + spare, usual.rlim_max};
+  setrlimit(RLIMIT_AS, &tight);
+  const fusestep_status status = call();
+  setrlimit(RLIMIT_AS, &usual);
+  return status;
+}
+
+TEST(Compiler, RefusesToStartWithoutRoomAndThenCarriesOn) {
+  EXPECT_TRUE(holdsInChild([] {
+    setenv("FUSESTEP_CACHE_DIR", getScratch().c_str(), /*replace=*/1);
+    // No other test has left its kernels in this process.
+    const Rule rule = loadSpec(R"(
+      optim.rule @confined(%p: param, %g: grad) {
+        %lr = optim.hyper "lr" = 1 in [0, inf)
+        optim.update %p = %g
+      })");
+    Model model(rule, {}, {{9}});
+    model.optimizer.setThreads(1);
+    model.drawGradients();
+    const Bytes before = model.weights[0].getBytes();
+    const auto step = [&] { return fusestep_step(model.optimizer.get()); };
+    const auto load = [] {
+      fusestep_rule *loaded = nullptr;
+      return fusestep_rule_load("adamw", &loaded);
+    };
+    constexpr rlim_t mebibyte = 1 << 20;
+    for (const rlim_t spare : {mebibyte / 4, mebibyte, 2 * mebibyte})
+      if (confine(spare, step) != FUSESTEP_OUT_OF_MEMORY ||
+          confine(spare, load) != FUSESTEP_OUT_OF_MEMORY ||
+          model.weights[0].getBytes() != before)
+        return false;
+    // Once it is compiled, a step needs no such room.
+    return confine(260 * mebibyte, step) == FUSESTEP_OK &&
+           confine(mebibyte, step) == FUSESTEP_OK &&
+           model.weights[0].getBytes() == model.grads[0].getBytes();
+  }));
+}
 
 } // namespace
 } // namespace fusestep::test
