@@ -311,11 +311,25 @@ void Backend::serveTurn(std::span<const Stint> turn, size_t seat) {
     const int64_t task = first + number;
     for (auto stint =
              std::ranges::lower_bound(turn, task, {}, &Stint::getLastTask);
-         stint != turn.end() && stint->firstTask <= task; ++stint)
+         stint != turn.end() && stint->firstTask <= task; ++stint) {
+      prefetch({stint, turn.end()});
       runTask(*stint, task - stint->firstTask, callers[seat]);
+    }
   };
   roster.serve(seat, turn.front().turn, turn.back().getLastTask() - first + 1,
                turn.front().backward, run);
+}
+
+/// Finding a small tensor's addresses would miss the cache as often as stepping
+/// it.
+void Backend::prefetch(std::span<const Stint> coming) {
+  constexpr size_t near = 4, far = 6;
+  if (coming.size() <= far)
+    return;
+  __builtin_prefetch(coming[far].progress->job->tensors.data());
+  for (const Tensor *tensor : coming[near].progress->job->tensors)
+    if (tensor)
+      __builtin_prefetch(&tensor->data);
 }
 
 void Backend::runTask(const Stint &stint, int64_t chunk,

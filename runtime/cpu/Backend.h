@@ -95,6 +95,7 @@ private:
   [[nodiscard]] Room getRoom(const Stint &stint) const;
   void claimTasks() noexcept;
   void serveTurn(std::span<const Stint> turn, size_t seat);
+  static void prefetch(std::span<const Stint> coming);
   void runTask(const Stint &stint, int64_t chunk, Caller &caller) noexcept;
 
   int32_t threads = 0;

@@ -36,8 +36,10 @@ public:
       const int64_t begin = tasks * owner / present;
       const int64_t end = tasks * (owner + 1) / present;
       const std::atomic_ref begun(counts[(turn * present) + owner].begun);
-      for (int64_t k = 0; begun < end - begin && (k = begun++) < end - begin;)
-        run(backward ? end - 1 - k : begin + k);
+      // Looking first spares a write to the line of each run that is over.
+      while (begun < end - begin)
+        if (const int64_t k = begun++; k < end - begin)
+          run(backward ? end - 1 - k : begin + k);
     }
   }
 
