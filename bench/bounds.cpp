@@ -1,24 +1,19 @@
 // What a step cannot do without, and nothing else. Each loop is here to be
 // timed, and returns something only so that the compiler keeps it.
 
+#include "vectors.h"
+
 #include <algorithm>
-#include <cstdint>
+
+#ifdef __AVX512BF16__
+#include <immintrin.h>
+#endif
 
 namespace {
 
-#if defined(__AVX512F__)
-constexpr int VectorBytes = 64;
-#elif defined(__AVX2__)
-constexpr int VectorBytes = 32;
-#else
-constexpr int VectorBytes = 16;
-#endif
-constexpr int LineBytes = 64;
 constexpr int64_t ChunkBytes = 1 << 18;
 constexpr int64_t PrefetchBytes = 1024;
 
-using Bytes __attribute__((vector_size(VectorBytes), aligned(1), may_alias)) =
-    uint8_t;
 using Floats __attribute__((vector_size(VectorBytes))) = float;
 
 enum class Access : uint8_t { Gradient, Both, Rewrite };
@@ -56,51 +51,36 @@ int walk(const uint8_t *Gradient, uint8_t *Weight, int64_t Size, uint8_t Zero) {
   return addLanes(Seen);
 }
 
-/// Shares a tensor among the team. A rewrite begins with what was read last.
+/// Shares a tensor among the team, the same way each time. In a rewrite, a
+/// thread begins with what it read last.
 template <Access Kind>
-int sweep(const uint8_t *Gradient, uint8_t *Weight, int64_t Size,
+int sweep(const uint8_t *Gradient, uint8_t *Weight, int64_t Size, int Threads,
           uint8_t Zero) {
-  const int64_t Chunks = (Size + ChunkBytes - 1) / ChunkBytes;
+  const int64_t Each = (Size / ChunkBytes / Threads) + 1;
+  const int64_t Length = ((Size / Each / Threads / LineBytes) + 1) * LineBytes;
   int Seen = 0;
-#pragma omp for schedule(dynamic) nowait
-  for (int64_t I = 0; I < Chunks; ++I) {
-    const int64_t Begin =
-        ChunkBytes * (Kind == Access::Rewrite ? Chunks - 1 - I : I);
-    Seen ^= walk<Kind>(Gradient + Begin, Weight + Begin,
-                       std::min(ChunkBytes, Size - Begin), Zero);
-  }
-  return Seen;
-}
-
-} // namespace
-
-/// Reads every gradient. With \p Twice, it reads each with its weight, and then
-/// again to rewrite the weight. \p Zero must be 0, as for the stream.
-extern "C" int sweepAll(const uint8_t *const *Gradients,
-                        uint8_t *const *Weights, const int64_t *Sizes,
-                        int64_t NumParameters, bool Twice,
-                        [[maybe_unused]] int NumThreads, uint8_t Zero) {
-  int Seen = 0;
-#pragma omp parallel num_threads(NumThreads) reduction(^ : Seen)
-  for (int64_t P = 0; P < NumParameters; ++P) {
-    if (!Twice) {
-      Seen ^= sweep<Access::Gradient>(Gradients[P], Weights[P], Sizes[P], Zero);
-      continue;
+#pragma omp for schedule(static) nowait
+  for (int Thread = 0; Thread < Threads; ++Thread)
+    for (int64_t I = 0; I < Each; ++I) {
+      const int64_t Begin =
+          Length *
+          ((Thread * Each) + (Kind == Access::Rewrite ? Each - 1 - I : I));
+      if (Begin < Size)
+        Seen ^= walk<Kind>(Gradient + Begin, Weight + Begin,
+                           std::min(Length, Size - Begin), Zero);
     }
-    Seen ^= sweep<Access::Both>(Gradients[P], Weights[P], Sizes[P], Zero);
-#pragma omp barrier
-    sweep<Access::Rewrite>(Gradients[P], Weights[P], Sizes[P], Zero);
-  }
   return Seen;
 }
 
-/// Does \p Count fused multiply-adds of f32, all in registers.
-extern "C" int multiplyAdd(int64_t Count, [[maybe_unused]] int NumThreads,
-                           float Half) {
+/// Does \p Count multiply-adds, \p PerLane in each lane for each call of \p
+/// Step.
+template <int PerLane>
+int repeat(int64_t Count, [[maybe_unused]] int NumThreads, auto Step) {
   // Enough to hide the latency, and few enough for sixteen registers.
   constexpr int Chains = 12;
   constexpr int64_t Trips = 1 << 14;
-  constexpr int64_t PerTask = Trips * Chains * (VectorBytes / sizeof(float));
+  constexpr int64_t PerTask =
+      Trips * Chains * PerLane * (VectorBytes / sizeof(float));
   int Seen = 0;
 #pragma omp parallel for schedule(dynamic) num_threads(NumThreads)             \
     reduction(^ : Seen)
@@ -111,9 +91,49 @@ extern "C" int multiplyAdd(int64_t Count, [[maybe_unused]] int NumThreads,
     for (int64_t Trip = 0; Trip < Trips; ++Trip)
 #pragma GCC unroll 12
       for (Floats &Sum : Sums)
-        Sum = Sum * Half + Half;
+        Sum = Step(Sum);
     for (const Floats &Sum : Sums)
       Seen ^= addLanes(Sum);
   }
   return Seen;
+}
+
+} // namespace
+
+/// Reads every gradient. With \p Twice, it reads each with its weight, and then
+/// again to rewrite the weight. \p Zero must be 0, as for the stream.
+extern "C" int sweepAll(const uint8_t *const *Gradients,
+                        uint8_t *const *Weights, const int64_t *Sizes,
+                        int64_t NumParameters, bool Twice, int NumThreads,
+                        uint8_t Zero) {
+  int Seen = 0;
+#pragma omp parallel num_threads(NumThreads) reduction(^ : Seen)
+  for (int64_t P = 0; P < NumParameters; ++P) {
+    if (!Twice) {
+      Seen ^= sweep<Access::Gradient>(Gradients[P], Weights[P], Sizes[P],
+                                      NumThreads, Zero);
+      continue;
+    }
+    Seen ^= sweep<Access::Both>(Gradients[P], Weights[P], Sizes[P], NumThreads,
+                                Zero);
+#pragma omp barrier
+    sweep<Access::Rewrite>(Gradients[P], Weights[P], Sizes[P], NumThreads,
+                           Zero);
+  }
+  return Seen;
+}
+
+/// Does \p Count fused multiply-adds, all in registers. With \p Narrow they are
+/// of bf16, if the CPU has an instruction for that.
+extern "C" int multiplyAdd(int64_t Count, [[maybe_unused]] bool Narrow,
+                           int NumThreads, float Half) {
+#ifdef __AVX512BF16__
+  const auto Pairs = reinterpret_cast<__m512bh>(Floats{} + Half);
+  if (Narrow)
+    return repeat<2>(Count, NumThreads, [=](Floats Sum) -> Floats {
+      return _mm512_dpbf16_ps(Sum, Pairs, Pairs);
+    });
+#endif
+  return repeat<1>(Count, NumThreads,
+                   [=](Floats Sum) { return Sum * Half + Half; });
 }

@@ -36,24 +36,30 @@ def _sweep_all(params: list[Tensor], *, twice: bool) -> Loop:
     )
 
 
+def _stream(params: list[Tensor], states: list[list[Tensor]]) -> Loop:
+    stream = Stream(params, states)
+    return partial(stream.run, stream.tune())
+
+
 def _read_then_stream(params: list[Tensor], states: list[list[Tensor]]) -> Loop:
-    read, stream = _sweep_all(params, twice=False), Stream(params, states)
-    tuning = stream.tune()
-
-    def loop() -> None:
-        read()
-        stream.run(tuning)
-
-    return loop
+    read, stream = _sweep_all(params, twice=False), _stream(params, states)
+    return lambda: (read(), stream())
 
 
-def _projections(rank: int, params: list[Tensor], _: object) -> Loop:
-    projected = (param for param in params if param.ndim == 2 and min(param.shape) > rank)
-    count = ctypes.c_int64(2 * rank * sum(map(Tensor.numel, projected)))
-    multiply_add = native.build("bounds").multiplyAdd
-    return partial(multiply_add, count, torch.get_num_threads(), ctypes.c_float(0.5))
+def _multiply_adds(count: Callable[[Tensor], int], *, bf16: bool) -> Bound:
+    def create(params: list[Tensor], _: object) -> Loop:
+        return partial(
+            native.build("bounds").multiplyAdd,
+            ctypes.c_int64(sum(map(count, params))),
+            ctypes.c_bool(bf16),
+            torch.get_num_threads(),
+            ctypes.c_float(0.5),
+        )
+
+    return Bound("its multiply-adds in registers", create)
 
 
+STREAM = Bound("the stream", _stream)
 # No weight can move until all gradients have been read.
 READ_THEN_STREAM = Bound("a bare read, then the stream", _read_then_stream)
 # No part of a weight can move until all of it, and all of its gradient, have been read.
@@ -62,4 +68,18 @@ TWO_SWEEPS = Bound("two bare sweeps", lambda params, _: _sweep_all(params, twice
 
 def projections(rank: int) -> Bound:
     """The arithmetic of a product down to `rank`, and of one back."""
-    return Bound("its multiply-adds in registers", partial(_projections, rank))
+
+    def count(param: Tensor) -> int:
+        return 2 * rank * param.numel() if param.ndim == 2 and min(param.shape) > rank else 0
+
+    return _multiply_adds(count, bf16=False)
+
+
+def newton_schulz(steps: int) -> Bound:
+    """Half of a Gram matrix, half of its square, and one whole product, in each step."""
+
+    def count(param: Tensor) -> int:
+        short, long = sorted(param.shape)
+        return steps * short * short * (3 * long + short) // 2
+
+    return _multiply_adds(count, bf16=True)

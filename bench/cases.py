@@ -64,6 +64,9 @@ class Case:
 CLIPPED_ADAMW = partial(AdamW, max_grad_norm=MAX_GRAD_NORM)
 CLIPPED = AgainstPeer(CLIPPED_ADAMW, TORCH_CLIPPED)
 ADAFACTOR = AgainstPeer(Adafactor, TORCH_ADAFACTOR)
+CPUADAM = AgainstPeer(CPUAdam, DEEPSPEED)
+ADEMAMIX = AgainstPeer(AdEMAMix, BNB_ADEMAMIX)
+ADAPTERS = AgainstPeer(AdamW, TORCH_FUSED, LORA)
 GALORE = matrix.galore(refreshing=False)
 
 
@@ -74,17 +77,20 @@ def automagic4(workload: Workload, device: Device = CPU) -> Method:
 
 CPU_CASES = (
     Case("adamw", AgainstPeer(AdamW, TORCH_FUSED), must=1.0, goal=1.2),
-    Case("cpuadam", AgainstPeer(CPUAdam, DEEPSPEED), must=1.2, goal=1.8),
+    Case("cpuadam", CPUADAM, must=1.2, goal=1.8),
+    Case("cpuadam-bound", AgainstBound(CPUADAM, bounds.STREAM)),
     Case("adamw-stream", AgainstStream(AdamW), must=0.9, goal=0.97),
     Case("ademamix-stream", AgainstStream(AdEMAMix), must=0.9, goal=0.97),
     Case("adamw-bf16", AgainstPeer(AdamW, TORCH_FUSED, GPT2_BF16), must=1.5, goal=2),
-    Case("ademamix", AgainstPeer(AdEMAMix, BNB_ADEMAMIX), must=15, goal=30),
+    Case("ademamix", ADEMAMIX, must=15, goal=30),
+    Case("ademamix-bound", AgainstBound(ADEMAMIX, bounds.STREAM)),
     Case("ademamix-compile", AgainstPeer(AdEMAMix, TORCH_COMPILE)),
     Case("adamw8bit", AgainstPeer(AdamW8bit, BNB_ADAMW_8BIT), must=30, goal=60),
     Case("adamw8bit-torch", AgainstPeer(AdamW8bit, TORCH_FUSED), must=0.75, goal=1.25),
     Case("adamw8bit-torchao", AgainstPeer(AdamW8bit, TORCHAO_ADAMW_8BIT)),
     Case("ademamix8bit", AgainstPeer(AdEMAMix8bit, BNB_ADEMAMIX_8BIT), must=40, goal=80),
-    Case("adamw-lora", AgainstPeer(AdamW, TORCH_FUSED, LORA), must=2.5, goal=4),
+    Case("adamw-lora", ADAPTERS, must=2.5, goal=4),
+    Case("adamw-lora-bound", AgainstBound(ADAPTERS, bounds.STREAM)),
     Case("adamw-tiny", AgainstPeer(AdamW, TORCH_FUSED, TINY), must=5, goal=12),
     Case("first-step", FirstStep(), must=30, goal=100),
     Case("adamw-clipped", CLIPPED, must=1.5, goal=1.9),
@@ -96,12 +102,14 @@ CPU_CASES = (
     Case("adafactor-bound", AgainstBound(ADAFACTOR, bounds.TWO_SWEEPS)),
     Case("lamb", AgainstPeer(Lamb, TIMM_LAMB)),
     Case("muon", matrix.muon(), must=1.2, goal=2),
+    Case("muon-bound", AgainstBound(matrix.muon(), bounds.newton_schulz(steps=5))),
     Case("muon-bf16", matrix.muon(matrix.HIDDEN_BF16), must=1.2, goal=2),
     Case("galore", GALORE, must=1.8, goal=3),
     Case("galore-bound", AgainstBound(GALORE, bounds.projections(matrix.EagerGaLore.RANK))),
     Case("galore-refresh", matrix.galore(refreshing=True), must=3, goal=8),
     Case("adamw-training", InTraining(AdamW, TORCH_FUSED)),
     Case("growth-tensors", Growth(AdamW, TEN_THOUSAND, TINY)),
+    Case("growth-tensors-cold", Growth(AdamW, TEN_THOUSAND, TINY, copies=10)),
     Case("growth-elements", Growth(AdamW, GPT2, GPT2_TENTH)),
 )
 

@@ -217,13 +217,20 @@ class Growth:
     ours: OptimizerFactory
     large: Workload
     small: Workload
-    against = "itself on a tenth, scaled"
+    copies: int = 1
+    """So many of the smaller take turns, and push each other out of the cache."""
+
+    @property
+    def against(self) -> str:
+        return "itself on a tenth, scaled" if self.copies == 1 else "itself on each tenth in turn"
 
     def measure(self, rounds: int | None) -> Measurement:
-        trials = [timed(self.ours(each.parameters()).step) for each in (self.large, self.small)]
+        whole = self.ours(self.large.parameters())
+        parts = [self.ours(self.small.parameters()) for _ in range(self.copies)]
+        trials = [timed(whole.step), timed(lambda: [part.step() for part in parts])]
         warm_up(trials)
         large, small = take_turns(trials, rounds)
-        factor = self.large.elements / self.small.elements
+        factor = self.large.elements / (self.copies * self.small.elements)
         return Measurement(large, [factor * seconds for seconds in small])
 
 

@@ -1,5 +1,7 @@
 // The memory traffic of an elementwise optimizer, without its arithmetic.
 
+#include "vectors.h"
+
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -11,18 +13,6 @@
 #endif
 
 namespace {
-
-#if defined(__AVX512F__)
-constexpr int VectorBytes = 64;
-#elif defined(__AVX2__)
-constexpr int VectorBytes = 32;
-#else
-constexpr int VectorBytes = 16;
-#endif
-constexpr int LineBytes = 64;
-
-using Vector __attribute__((vector_size(VectorBytes), aligned(1), may_alias)) =
-    uint8_t;
 
 /// A range of bytes in each of one parameter's buffers.
 struct Chunk {
@@ -51,16 +41,16 @@ void sweep(const Chunk &C, int64_t PrefetchBytes, uint8_t Zero) {
     // All loads come first: large buffers share their low address bits, and a
     // load waits for an earlier store that looks alike.
     constexpr int NumVectors = LineBytes / VectorBytes;
-    // A template argument would lose the attributes of Vector.
-    Vector Values[NumWritten][NumVectors]; // NOLINT(modernize-avoid-c-arrays)
+    // A template argument would lose the attributes of Bytes.
+    Bytes Values[NumWritten][NumVectors]; // NOLINT(modernize-avoid-c-arrays)
     for (int V = 0; V < NumVectors; ++V) {
-      Vector Change = reinterpret_cast<const Vector *>(Gradient + At)[V] & Zero;
+      Bytes Change = reinterpret_cast<const Bytes *>(Gradient + At)[V] & Zero;
       for (int B = 0; B < NumWritten; ++B)
-        Values[B][V] = reinterpret_cast<Vector *>(Written[B] + At)[V] ^ Change;
+        Values[B][V] = reinterpret_cast<Bytes *>(Written[B] + At)[V] ^ Change;
     }
     for (int B = 0; B < NumWritten; ++B)
       for (int V = 0; V < NumVectors; ++V)
-        reinterpret_cast<Vector *>(Written[B] + At)[V] = Values[B][V];
+        reinterpret_cast<Bytes *>(Written[B] + At)[V] = Values[B][V];
   }
   for (; At < End; ++At)
     for (uint8_t *Buffer : Written)
@@ -71,18 +61,29 @@ void sweep(const Chunk &C, int64_t PrefetchBytes, uint8_t Zero) {
 
 /// Passes once over every parameter. \p Buffers holds, for each in turn, its
 /// gradient and then NUM_WRITTEN more buffers, all of \p Sizes bytes. \p Zero
-/// must be 0: the values then survive, and the compiler cannot know it.
+/// must be 0: the values then survive, and the compiler cannot know it. With
+/// \p Fixed, each thread has one run of the chunks, which may stay in its
+/// cache.
 extern "C" void stream(uint8_t *const *Buffers, const int64_t *Sizes,
                        int64_t NumParameters, int64_t ChunkBytes,
-                       int64_t PrefetchBytes, [[maybe_unused]] int NumThreads,
-                       uint8_t Zero) {
+                       int64_t PrefetchBytes, bool Fixed,
+                       [[maybe_unused]] int NumThreads, uint8_t Zero) {
   std::vector<Chunk> Chunks;
   for (int64_t P = 0; P < NumParameters; ++P)
     for (int64_t Begin = 0; Begin < Sizes[P]; Begin += ChunkBytes)
       Chunks.push_back({Buffers + P * (1 + NUM_WRITTEN), Begin,
                         std::min(Begin + ChunkBytes, Sizes[P])});
 
+  const auto Sweep = [&](const Chunk &C) {
+    sweep<NUM_WRITTEN>(C, PrefetchBytes, Zero);
+  };
+  if (Fixed) {
+#pragma omp parallel for schedule(static) num_threads(NumThreads)
+    for (const Chunk &C : Chunks)
+      Sweep(C);
+    return;
+  }
 #pragma omp parallel for schedule(dynamic) num_threads(NumThreads)
   for (const Chunk &C : Chunks)
-    sweep<NUM_WRITTEN>(C, PrefetchBytes, Zero);
+    Sweep(C);
 }

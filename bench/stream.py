@@ -17,15 +17,18 @@ from bench.workloads import gradient
 class Tuning:
     chunk_bytes: int
     prefetch_bytes: int
+    fixed: bool
+    """Each thread always takes the same chunks."""
 
     def __str__(self) -> str:
         prefetch = f"prefetch {self.prefetch_bytes} B" if self.prefetch_bytes else "no prefetch"
-        return f"chunks of {self.chunk_bytes >> 10} KiB, {prefetch}"
+        kind = "fixed" if self.fixed else "claimed"
+        return f"{kind} chunks of {self.chunk_bytes >> 10} KiB, {prefetch}"
 
 
 TUNINGS = [
-    Tuning(chunk, prefetch)
-    for chunk in (256 << 10, 4 << 20)
+    Tuning(chunk, prefetch, fixed)
+    for chunk, fixed in ((256 << 10, False), (4 << 20, False), (256 << 10, True))
     for prefetch in (0, 256, 512, 1024, 2048, 4096)
 ]
 
@@ -54,6 +57,7 @@ class Stream:
             len(self._sizes),
             tuning.chunk_bytes,
             tuning.prefetch_bytes,
+            tuning.fixed,
             torch.get_num_threads(),
             0,
         )
@@ -72,6 +76,15 @@ class Stream:
 def _build(written: int) -> ctypes.CDLL:
     library = native.build("stream", f"NUM_WRITTEN={written}")
     pointer, size = ctypes.c_void_p, ctypes.c_int64
-    library.stream.argtypes = (pointer, pointer, size, size, size, ctypes.c_int, ctypes.c_uint8)
+    library.stream.argtypes = (
+        pointer,
+        pointer,
+        size,
+        size,
+        size,
+        ctypes.c_bool,
+        ctypes.c_int,
+        ctypes.c_uint8,
+    )
     library.stream.restype = None
     return library
