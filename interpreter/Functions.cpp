@@ -83,7 +83,7 @@ Function getFunction(optim::Operator op) {
   case FromBits:     return {Exact,      [](X x) -> double { return std::bit_cast<float>(toInteger(x[0])); }};
   case BFloat:       return {Exact,      [](X x) { return bf16.round(f32.round(x[0])); }};
   case Lookup:       return {Exact,      lookUp};
-  // Rule.cpp unfolds these.
+  // Rule.cpp and Builder.cpp unfold these.
   case Number: case Input: case Call: case Tabulate: case Repeat: case Push: case Flips: case Ones:
   // Step.cpp has these.
   case Matmul: case Transpose: case Leading: case Random: case Size:

@@ -19,6 +19,11 @@ struct Extent {
   static constexpr uint8_t groups = 1, tensors = 2, matrices = 4, rows = 8,
                            columns = 16;
 
+  static constexpr Extent ofTensor() { return {groups | tensors}; }
+  static constexpr Extent ofElement() {
+    return {groups | tensors | matrices | rows | columns};
+  }
+
   [[nodiscard]] bool has(uint8_t axis) const { return (axes & axis) != 0; }
   /// Compiled code has such values in f32, and coarser ones in f64.
   [[nodiscard]] bool isFine() const { return has(matrices); }

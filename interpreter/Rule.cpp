@@ -1,9 +1,7 @@
 #include "interpreter/Rule.h"
 
 #include "dialect/IR/Optim.h"
-#include "interpreter/Functions.h"
-
-#include <cmath>
+#include "interpreter/Builder.h"
 
 using namespace mlir;
 using fusestep::optim::ExprAttr;
@@ -13,8 +11,7 @@ namespace fusestep::interpreter {
 namespace {
 
 Extent convert(optim::Extent extent) {
-  constexpr uint8_t tensor = Extent::groups | Extent::tensors;
-  constexpr uint8_t matrix = tensor | Extent::matrices;
+  constexpr uint8_t matrix = Extent::ofTensor().axes | Extent::matrices;
   switch (extent) {
   case optim::Extent::Constant:
   case optim::Extent::Global:
@@ -22,7 +19,7 @@ Extent convert(optim::Extent extent) {
   case optim::Extent::Group:
     return {Extent::groups};
   case optim::Extent::Tensor:
-    return {tensor};
+    return Extent::ofTensor();
   case optim::Extent::Matrix:
     return {matrix};
   case optim::Extent::Row:
@@ -33,39 +30,14 @@ Extent convert(optim::Extent extent) {
   case optim::Extent::Element:
     break;
   }
-  return {matrix | Extent::rows | Extent::columns};
+  return Extent::ofElement();
 }
 
-/// One node for a number, and one for each truth of a window. A window that
-/// does not exist is a single zero.
-using Term = SmallVector<size_t, 1>;
 using Scope = DenseMap<Value, Term>;
 
-class Unfolder {
+/// Reads expressions, with their calls, loops and tables.
+class Unfolder : public Builder {
 public:
-  size_t number(double value, optim::Extent extent = optim::Extent::Constant) {
-    return add(
-        {.op = Operator::Number,
-         .extent = convert(extent),
-         .integer = std::trunc(value) == value && std::fabs(value) < 0x1p31,
-         .number = value});
-  }
-
-  size_t input(std::string name, optim::Extent extent, bool integer = false,
-               Space space = {}) {
-    Node node = {.op = Operator::Input,
-                 .extent = convert(extent),
-                 .integer = integer,
-                 .name = std::move(name)};
-    if (node.extent.isFine())
-      node.space = space;
-    return add(std::move(node));
-  }
-
-  double getConstant(const Term &term) const {
-    return graph.nodes[term.front()].number;
-  }
-
   SmallVector<Term> evaluate(optim::ExprOpInterface op, Scope &scope) {
     const auto inputs = llvm::map_to_vector(
         op.getInputs(), [&](Value value) { return scope.lookup(value); });
@@ -75,9 +47,10 @@ public:
     if (auto let = dyn_cast<optim::LetOp>(*op)) {
       scope[let] = results.front();
       if (let.getPer() != optim::Extent::Constant)
-        scope[let] = apply(
-            Operator::Select,
-            {{number(1, let.getPer())}, results.front(), results.front()});
+        scope[let] =
+            apply(Operator::Select, {{number(1, convert(let.getPer()))},
+                                     results.front(),
+                                     results.front()});
     }
     return results;
   }
@@ -92,26 +65,7 @@ public:
     return results;
   }
 
-  /// Random numbers take the shape of whatever they meet.
-  size_t fit(size_t index, std::optional<Space> space) {
-    Node node = graph.nodes[index];
-    if (space.value_or(Space()) == Space() || node.space ||
-        !node.extent.isFine())
-      return index;
-    node.space = space;
-    for (size_t &arg : node.args)
-      arg = fit(arg, space);
-    return add(std::move(node));
-  }
-
-  Graph graph;
-
 private:
-  size_t add(Node node) {
-    graph.nodes.push_back(std::move(node));
-    return graph.nodes.size() - 1;
-  }
-
   Term evaluate(ExprAttr expr, ArrayRef<Term> inputs, Operation *holder) {
     const Operator op = expr.getOp();
     if (op == Operator::Number)
@@ -120,14 +74,11 @@ private:
       return inputs[expr.getIndex()];
     const bool unfolds = op == Operator::Repeat || op == Operator::Tabulate;
     const ExprAttr head = unfolds ? expr.getArgs().back() : expr;
-    SmallVector<Term> args;
+    std::vector<Term> args;
     for (const ExprAttr arg : head.getArgs())
       args.push_back(evaluate(arg, inputs, holder));
     if (op == Operator::Size)
-      return {
-          add({.op = op,
-               .extent = convert(optim::Extent::Tensor),
-               .number = static_cast<double>(convert(expr.getExtent()).axes)})};
+      return {size(convert(expr.getExtent()))};
     if (optim::isReduction(op))
       return {reduce(op, args, convert(expr.getExtent()))};
     if (head.getOp() != Operator::Call)
@@ -149,133 +100,12 @@ private:
       return apply(Operator::Select,
                    {count, result, getConstant(count) == 0 ? args[0] : result});
     }
-    SmallVector<Term> table = {args.front()};
+    std::vector<Term> table = {args.front()};
     for (unsigned index = 0; index < expr.getIndex(); ++index) {
       args.front() = {number(index)};
       table.push_back(call(body, args).front());
     }
     return apply(Operator::Lookup, table);
-  }
-
-  Term apply(Operator op, ArrayRef<Term> args) {
-    const Term &window = args.front();
-    Term result;
-    if (op == Operator::Push) {
-      if (!graph.nodes[window.front()].space)
-        return window;
-      result = {
-          combine(Operator::Or, {args[1].front(), zeroLike(window.front())})};
-      result.append(window.begin(), window.end() - 1);
-    } else if (op == Operator::Ones || op == Operator::Flips) {
-      result = {zeroLike(window.front())};
-      for (size_t age = op == Operator::Flips ? 1 : 0; age < window.size();
-           ++age) {
-        size_t truth = window[age];
-        if (op == Operator::Flips)
-          truth = combine(Operator::Not,
-                          {combine(Operator::Equal, {truth, window[age - 1]})});
-        result = {combine(Operator::Add, {result.front(), truth})};
-      }
-    } else if (op == Operator::Select) {
-      for (const auto [first, second] : llvm::zip(args[1], args[2]))
-        result.push_back(combine(op, {args[0].front(), first, second}));
-    } else {
-      result = {combine(op, getNodes(args))};
-    }
-    return result;
-  }
-
-  size_t zeroLike(size_t model) {
-    const size_t zero = number(0, optim::Extent::Element);
-    graph.nodes[zero].space = graph.nodes[model].space;
-    return zero;
-  }
-
-  static std::vector<size_t> getNodes(ArrayRef<Term> terms) {
-    std::vector<size_t> nodes;
-    for (const Term &term : terms)
-      nodes.push_back(term.front());
-    return nodes;
-  }
-
-  size_t reduce(Operator op, ArrayRef<Term> args, Extent extent) {
-    Node node = {.op = op, .args = getNodes(args), .extent = extent};
-    if (extent.isFine())
-      node.space = Space();
-    if (!extent.has(Extent::tensors))
-      graph.pools.push_back(graph.nodes.size());
-    return add(std::move(node));
-  }
-
-  size_t combine(Operator op, std::vector<size_t> args) {
-    if (op == Operator::Transpose && !graph.nodes[args[0]].space) {
-      Node same = graph.nodes[args[0]];
-      same.turned = !same.turned;
-      return same.extent.isFine() ? add(std::move(same)) : args[0];
-    }
-    if (op == Operator::Matmul || op == Operator::Leading)
-      for (size_t &arg : args)
-        if (!graph.nodes[arg].space && graph.nodes[arg].turned)
-          arg = add(shapeMatrices({.op = Operator::Transpose, .args = {arg}}));
-    Node node = {.op = op, .args = std::move(args)};
-    const Function function = getFunction(op);
-    if (!function.apply)
-      return add(shapeMatrices(std::move(node)));
-
-    ArrayRef<size_t> used = node.args;
-    for (const size_t arg : used)
-      node.extent.axes |= graph.nodes[arg].extent.axes;
-    if (const Node &first = graph.nodes[used[0]];
-        op == Operator::Select && first.op == Operator::Number) {
-      // The other choice may not even have the same shape.
-      node.args[1] = node.args[2] = used[first.number != 0 ? 1 : 2];
-      used = used.take_back();
-    }
-    std::vector<double> constants;
-    node.integer = function.result == Result::Arithmetic;
-    for (const size_t index : used) {
-      const Node &arg = graph.nodes[index];
-      if (arg.op == Operator::Number)
-        constants.push_back(arg.number);
-      node.integer &= arg.integer;
-      node.turned |= arg.turned;
-      node.misfit |= node.space && arg.space && node.space != arg.space;
-      node.space = node.space ? node.space : arg.space;
-    }
-    node.integer |= function.result == Result::Integer;
-    if (constants.size() < used.size()) {
-      for (size_t &arg : node.args)
-        arg = fit(arg, node.space);
-      return add(std::move(node));
-    }
-    Node &folded = graph.nodes[number(used.size() < node.args.size()
-                                          ? constants.front()
-                                          : function.apply(constants))];
-    folded.extent = node.extent;
-    folded.space = node.space;
-    folded.turned = node.turned;
-    return graph.nodes.size() - 1;
-  }
-
-  /// Completes a node whose elements do not follow from its arguments' alone.
-  Node shapeMatrices(Node node) const {
-    const Node &left = graph.nodes[node.args.front()];
-    const Node &right = graph.nodes[node.args.back()];
-    const Space first = left.space.value_or(Space());
-    const Space second = right.space.value_or(Space());
-    node.extent = convert(optim::Extent::Element);
-    if (node.op == Operator::Random) {
-      node.integer = true;
-    } else if (node.op == Operator::Matmul) {
-      node.space = {first.rows, second.columns};
-      node.misfit = first.columns != second.rows;
-    } else if (node.op == Operator::Leading) {
-      node.space = second;
-      node.misfit = first.rows != second.rows;
-    } else {
-      node.space = {first.columns, first.rows};
-    }
-    return node;
   }
 
   SymbolTableCollection symbols;
@@ -297,15 +127,16 @@ Term declare(optim::StateOp state, const Scope &scope, Unfolder &unfolder) {
   const auto get = [&](Value value) {
     return unfolder.getConstant(scope.lookup(value));
   };
+  const Extent extent = convert(state.getExtent());
   if (state.getCondition() && get(state.getCondition()) == 0)
-    return {unfolder.number(0, state.getExtent())};
+    return {unfolder.number(0, extent)};
   const std::string name = state.getName().str();
   std::vector<Output> &outputs = unfolder.graph.outputs;
   if (state.getWindow()) {
     Term truths;
     const auto length = static_cast<size_t>(get(state.getWindow()));
     for (size_t age = 0; age < length; ++age) {
-      truths.push_back(unfolder.input(nameMember(name, age), state.getExtent(),
+      truths.push_back(unfolder.input(nameMember(name, age), extent,
                                       /*integer=*/true));
       outputs.push_back({nameMember(name, age), truths.back(), 0, false, false,
                          name, age, length});
@@ -319,10 +150,10 @@ Term declare(optim::StateOp state, const Scope &scope, Unfolder &unfolder) {
       *length = static_cast<int64_t>(get(value));
   const bool precise = state.getPrecise() ||
                        (state.getPreciseIf() && get(state.getPreciseIf()) != 0);
-  outputs.push_back(
-      {name, unfolder.input(name, state.getExtent(), /*integer=*/false, space),
-       0, state.getExtent() == optim::Extent::Element && !precise,
-       state.getNonnegative()});
+  outputs.push_back({name,
+                     unfolder.input(name, extent, /*integer=*/false, space), 0,
+                     state.getExtent() == optim::Extent::Element && !precise,
+                     state.getNonnegative()});
   return {outputs.back().input};
 }
 
@@ -343,13 +174,12 @@ Format read(optim::FormatOp op) {
   for (const double nonnegative : {0, 1})
     for (const bool quantizes : {true, false}) {
       Unfolder unfolder;
-      SmallVector<Term> from = {
-          {unfolder.input("value", optim::Extent::Element)}};
+      SmallVector<Term> from = {{unfolder.input("value", Extent::ofElement())}};
       SmallVector<Term> to = {
-          {unfolder.input("code", optim::Extent::Element, !format.real)}};
+          {unfolder.input("code", Extent::ofElement(), !format.real)}};
       for (size_t index = 0; index < format.scales.size(); ++index)
-        to.push_back(
-            {unfolder.input(nameMember("scale", index), optim::Extent::Block)});
+        to.push_back({unfolder.input(nameMember("scale", index),
+                                     convert(optim::Extent::Block))});
       if (!quantizes)
         from.swap(to);
       Region &body = quantizes ? op.getQuantize() : op.getDequantize();
@@ -394,10 +224,10 @@ Graph Rule::unfold(const Options &chosen, std::span<const int64_t> shape,
   auto op = cast<optim::RuleOp>(rule);
   Unfolder unfolder;
   Scope scope;
-  scope[op.getParam()] = {unfolder.input("param", optim::Extent::Element)};
-  scope[op.getGrad()] = {unfolder.input("grad", optim::Extent::Element)};
+  scope[op.getParam()] = {unfolder.input("param", Extent::ofElement())};
+  scope[op.getGrad()] = {unfolder.input("grad", Extent::ofElement())};
   if (op.getStep())
-    scope[op.getStep()] = {unfolder.input("step", optim::Extent::Tensor)};
+    scope[op.getStep()] = {unfolder.input("step", Extent::ofTensor())};
   std::vector<Output> &outputs = unfolder.graph.outputs;
   outputs.push_back({"param", scope[op.getParam()].front(), 0});
 
@@ -405,14 +235,13 @@ Graph Rule::unfold(const Options &chosen, std::span<const int64_t> shape,
     if (auto hyper = dyn_cast<optim::HyperOp>(each)) {
       for (const auto [index, value] : llvm::enumerate(hyper.getValues()))
         scope[value] = {unfolder.input(nameMember(hyper.getName().str(), index),
-                                       optim::Extent::Group)};
+                                       {Extent::groups})};
     } else if (auto option = dyn_cast<optim::OptionOp>(each)) {
       scope[option] = {unfolder.number(
           static_cast<double>(chosen.at(option.getName().str())))};
     } else if (auto trait = dyn_cast<optim::TraitOp>(each)) {
-      scope[trait] = {
-          unfolder.number(getTrait(trait.getTrait(), chosen, shape, type),
-                          optim::Extent::Tensor)};
+      scope[trait] = {unfolder.number(
+          getTrait(trait.getTrait(), chosen, shape, type), Extent::ofTensor())};
     } else if (auto state = dyn_cast<optim::StateOp>(each)) {
       Term term = declare(state, scope, unfolder);
       scope[state] = std::move(term);
