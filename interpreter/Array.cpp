@@ -108,14 +108,19 @@ Array findLeading(const Array &x, Array old) {
 
 double Real::epsilon() const { return std::ldexp(1, -fractionBits); }
 
+double Real::getSpacing(double x) const {
+  const int least = 2 - (1 << (exponentBits - 1));
+  return std::ldexp(epsilon(), std::max(std::ilogb(x), least));
+}
+
 double Real::round(double x) const {
   if (fractionBits == f32.fractionBits)
     return static_cast<float>(x);
   if (x == 0 || !std::isfinite(x))
     return x;
   const int bias = (1 << (exponentBits - 1)) - 1;
-  const int last = std::max(std::ilogb(x), 1 - bias) - fractionBits;
-  const double rounded = std::ldexp(std::nearbyint(std::ldexp(x, -last)), last);
+  const double spacing = getSpacing(x);
+  const double rounded = std::nearbyint(x / spacing) * spacing;
   return std::ilogb(rounded) > bias ? std::copysign(HUGE_VAL, x) : rounded;
 }
 

@@ -62,6 +62,8 @@ Array findLeading(const Array &x, Array old);
 /// A binary floating-point type.
 struct Real {
   [[nodiscard]] double epsilon() const;
+  /// Between the two numbers round a finite `x`.
+  [[nodiscard]] double getSpacing(double x) const;
   /// To nearest, ties to even.
   [[nodiscard]] double round(double x) const;
 

@@ -33,14 +33,18 @@ double toNumber(Real type, uint64_t code) {
   return code >> (type.exponentBits + type.fractionBits) != 0 ? -size : size;
 }
 
-/// `x` is finite, and of the type.
+/// `x` is of the type.
 uint32_t toCode(Real type, double x) {
+  const uint32_t sign = uint32_t{x < 0}
+                        << (type.exponentBits + type.fractionBits);
+  if (!std::isfinite(x))
+    return sign + (((1 << type.exponentBits) - 1) << type.fractionBits) +
+           (uint32_t{std::isnan(x)} << (type.fractionBits - 1));
   const int least = 2 - (1 << (type.exponentBits - 1));
   const int exponent = x == 0 ? least : std::max(std::ilogb(x), least);
   const auto digits = static_cast<uint32_t>(
       std::ldexp(std::fabs(x), type.fractionBits - exponent));
-  return (uint32_t{x < 0} << (type.exponentBits + type.fractionBits)) +
-         ((exponent - least) << type.fractionBits) + digits;
+  return sign + ((exponent - least) << type.fractionBits) + digits;
 }
 
 /// Runs one half of a format on flat arrays of elements and of scales. The
@@ -77,6 +81,23 @@ Values convert(const Graph &half, int64_t block, int64_t count,
   return results;
 }
 
+double saturate(const Format &format, double code) {
+  return std::trunc(std::fmin(std::fmax(code, 0), (1 << format.bits) - 1));
+}
+
+/// The codes and the scales.
+Values quantize(const Format &format, bool nonnegative, Array values) {
+  const int64_t count = values.shape.size();
+  Values fields;
+  fields[format.quantize.empty() ? "code" : "value"] = std::move(values);
+  if (!format.quantize.empty())
+    fields = convert(format.quantize[nonnegative ? 1 : 0], format.block, count,
+                     fields);
+  for (double &code : fields["code"].values)
+    code = format.real ? format.real->round(code) : saturate(format, code);
+  return fields;
+}
+
 Array dequantize(const Format &format, bool nonnegative, Shape shape,
                  Values fields) {
   Array result(shape);
@@ -90,14 +111,14 @@ Array dequantize(const Format &format, bool nonnegative, Shape shape,
   return result;
 }
 
+} // namespace
+
 Format getIntegerFormat(unsigned bits) {
   Format format;
   format.bits = bits;
   format.real.reset();
   return format;
 }
-
-} // namespace
 
 Format getPlainFormat(fusestep_dtype type) {
   Format format;
@@ -139,17 +160,30 @@ Array decode(const Format &format, bool nonnegative, Shape shape,
 
 Array store(const Format &format, bool nonnegative, Array values) {
   const Shape shape = values.shape;
-  Values fields;
-  fields[format.quantize.empty() ? "code" : "value"] = std::move(values);
-  if (!format.quantize.empty())
-    fields = convert(format.quantize[nonnegative ? 1 : 0], format.block,
-                     shape.size(), fields);
-  for (double &code : fields["code"].values)
-    code =
-        format.real
-            ? format.real->round(code)
-            : std::trunc(std::fmin(std::fmax(code, 0), (1 << format.bits) - 1));
-  return dequantize(format, nonnegative, shape, std::move(fields));
+  return dequantize(format, nonnegative, shape,
+                    quantize(format, nonnegative, std::move(values)));
+}
+
+Array storeAcross(const Format &format, bool nonnegative, const Array &values) {
+  const Values fields = quantize(format, nonnegative, values);
+  const Array nearest = dequantize(format, nonnegative, values.shape, fields);
+  Array result = nearest;
+  for (const double way : {-1, 1}) {
+    Values moved = fields;
+    for (double &code : moved["code"].values)
+      if (!format.real)
+        code = saturate(format, code + way);
+      else if (std::isfinite(code))
+        code += way * format.real->getSpacing(code * way < 0 ? 0.999999 * code
+                                                             : code);
+    const Array next = dequantize(format, nonnegative, values.shape, moved);
+    for (size_t i = 0; i < values.values.size(); ++i)
+      if ((next.values[i] - values.values[i]) *
+              (values.values[i] - nearest.values[i]) >
+          0)
+        result.values[i] = next.values[i];
+  }
+  return result;
 }
 
 Array readState(std::span<const fusestep_state> buffers, const Output &output,

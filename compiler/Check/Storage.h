@@ -13,6 +13,8 @@ using interpreter::Format;
 
 /// The format that holds each value as one number of this type.
 Format getPlainFormat(fusestep_dtype type);
+/// Likewise, as an unsigned integer.
+Format getIntegerFormat(unsigned bits);
 
 /// The bytes of `values` in a plain format of up to 32 bits.
 std::vector<uint8_t> encode(const Format &format, const Array &values);
@@ -23,6 +25,10 @@ Array decode(const Format &format, bool nonnegative, interpreter::Shape shape,
 
 /// What is left of `values` once they have been stored and read.
 Array store(const Format &format, bool nonnegative, Array values);
+
+/// Likewise, had each gone to the neighbour on its other side, as stochastic
+/// rounding may take it.
+Array storeAcross(const Format &format, bool nonnegative, const Array &values);
 
 /// One output's values among a parameter's or a group's buffers.
 Array readState(std::span<const fusestep_state> buffers,

@@ -1,13 +1,10 @@
 // Before each step the interpreter takes over the compiled run's weights and
 // state, so errors do not pile up. Each value must then be as near the
-// interpreter's as its storage and f32 arithmetic allow. No fixed tolerance
-// says that for every rule: a sign may flip, or a difference cancel. So the
-// interpreter measures it, by stepping again with noise in place of rounding.
+// interpreter's as its storage and f32 arithmetic allow.
 
 #include "compiler/Check/Trial.h"
 
-#include "compiler/Check/Storage.h"
-#include "interpreter/Step.h"
+#include "compiler/Check/Allowance.h"
 
 #include <algorithm>
 #include <charconv>
@@ -46,13 +43,6 @@ std::string describe(const Axes &axes) {
   for (const int64_t length : axes)
     text += (text.empty() ? "" : ", ") + std::to_string(length);
   return "shape [" + text + "]";
-}
-
-/// Zero if they are the same infinity, or both NaN.
-double getDistance(double a, double b) {
-  if (a == b || (std::isnan(a) && std::isnan(b)))
-    return 0;
-  return std::isnan(a - b) ? HUGE_VAL : std::fabs(a - b);
 }
 
 /// The ratio of two Euclidean lengths, where the values are finite.
@@ -147,8 +137,6 @@ private:
     size_t parameter;
     const Output *output;
     const Format *format;
-    /// How far each element may be from the interpreter's.
-    std::vector<double> allowed;
   };
 
   Array draw(Shape shape, double deviation) {
@@ -204,6 +192,7 @@ private:
                              scales[(number - 1) % scales.size()];
         gradient.values[i] = i % 41 == 13 ? 0 : plain.real->round(value);
       }
+      spoiled |= host.spoil(gradient, number);
       weight.gradient = encode(plain, gradient);
       optimizer.bind(index, "grad",
                      host.expose(weight.gradient, setup.type, weight.axes));
@@ -233,7 +222,7 @@ private:
         if (output.takesFormat)
           format = &subject.interpreted.formats.at(setup.format);
         targets.push_back(
-            {index, &output, output.name == "param" ? &plain : format, {}});
+            {index, &output, output.name == "param" ? &master : format});
       }
     }
     return targets;
@@ -260,9 +249,10 @@ private:
       const Node &node = getNode(target);
       const Shape shape = node.getShape(parameter.shape);
       locate(after, target) =
-          target.format == &plain
-              ? decode(plain, false, shape,
-                       weights[target.parameter].values.data())
+          target.format == &master
+              ? host.readMaster(optimizer, target.parameter,
+                                decode(plain, false, shape,
+                                       weights[target.parameter].values.data()))
               : readState(node.extent.has(Extent::tensors)
                               ? optimizer.stateLayout(target.parameter)
                               : optimizer.groupStateLayout(parameter.group),
@@ -271,109 +261,86 @@ private:
     return after;
   }
 
-  /// Allows for all that could have been stored, had arithmetic given `other`.
-  static void widen(Target &target, const Array &want, Array other,
-                    Rounding rounding) {
-    const std::vector<double> computed = other.values;
-    // A format need not take the nearest code, so both sides of an edge count.
-    const bool nudges =
-        rounding.kind == Rounding::Noisy && !target.format->quantize.empty();
-    const double nudge = nudges ? 0x1p-12 : 0;
-    rounding.perturb(other, target.parameter, nudge, &other);
-    const Array stored =
-        store(*target.format, target.output->nonnegative, std::move(other));
-    const double slack =
-        target.format->bits == 64 ? 0x1p-40 : Rounding::single + 2 * nudge;
-    target.allowed.resize(computed.size());
-    for (size_t i = 0; i < computed.size(); ++i) {
-      const double exact = want.values[i];
-      const double loss = getDistance(stored.values[i], exact);
-      // An overflow in storage excuses only the same overflow.
-      const double reach = (std::isfinite(stored.values[i]) ? loss : 0) +
-                           2 * getDistance(computed[i], exact) +
-                           slack * std::fabs(exact) + 0x1p-126;
-      target.allowed[i] = std::fmax(target.allowed[i], reach);
-    }
+  void blame(const Target &target, size_t element, double value, int number,
+             const std::string &what) {
+    outcome.fault =
+        "step " + std::to_string(number) + ", " +
+        describe(weights[target.parameter].axes) + ": element " +
+        std::to_string(element) + " of " +
+        (target.format == &master ? "the weight"
+                                  : "'" + target.output->name + "'") +
+        " is " + formatReal(value, 9) + what;
   }
 
-  /// The first element that is too far off.
-  static std::optional<size_t> findStray(const Target &target, const Array &got,
-                                         const Array &want) {
-    for (size_t i = 0; i < got.values.size(); ++i) {
-      const double value = got.values[i];
-      const bool overflowed =
-          target.format->real && target.format->bits < 32 &&
-          std::isinf(value) &&
-          value == target.format->real->round(want.values[i] * (1 + 0x1p-16));
-      if (getDistance(value, want.values[i]) > target.allowed[i] && !overflowed)
-        return i;
+  /// Adds a weight's step to `error`. Returns false if the rule is at fault.
+  bool measure(const Target &weight, const Array &got, const Array &want,
+               int number) {
+    Values &before = model.parameters[weight.parameter].values;
+    // Narrow storage can lead a sound rule astray, which `drift` shows.
+    const bool staysFinite =
+        setup.format == "f32" && setup.type == FUSESTEP_F32 && !spoiled;
+    const std::vector<double> &old = before["param"].values;
+    for (size_t i = 0; i < old.size(); ++i) {
+      const double value = want.values[i];
+      const double actual = got.values[i];
+      if (staysFinite && !std::isfinite(value)) {
+        blame(weight, i, actual, number,
+              ", and not finite in f64 either; its gradient was " +
+                  formatReal(before["grad"].values[i]));
+        return false;
+      }
+      if (const double nearest = master.real->round(value);
+          actual != nearest && !host.isStochastic())
+        error.add(
+            std::fmax(getDistance(actual, value) - std::fabs(nearest - value),
+                      0),
+            0);
+      error.add(0, value - old[i]);
     }
-    return std::nullopt;
+    return true;
+  }
+
+  [[nodiscard]] Model interpretWithNoise(Rounding rounding) const {
+    Model before = model;
+    // Decoding rounds too.
+    for (const Target &target : listTargets())
+      if (Array &values = locate(before, target);
+          !target.format->dequantize.empty())
+        rounding.perturb(values, ~target.output->input, Rounding::single,
+                         &values);
+    return interpret(std::move(before), rounding);
   }
 
   void compare(Model &got, int number) {
     Model want = interpret(model);
-    std::vector<Target> open = listTargets();
-    const auto blame = [&](const Target &target, size_t i,
-                           const std::string &what) {
-      outcome.fault =
-          "step " + std::to_string(number) + ", " +
-          describe(weights[target.parameter].axes) + ": element " +
-          std::to_string(i) + " of " +
-          (target.format == &plain ? "the weight"
-                                   : "'" + target.output->name + "'") +
-          " is " + formatReal(locate(got, target).values[i], 9) + what;
-    };
-    for (Target &target : open) {
+    std::vector<std::pair<Target, Allowance>> open;
+    for (const Target &target : listTargets()) {
       const Array &exact = locate(want, target);
-      widen(target, exact, exact, {});
-      for (size_t i = 0; target.format == &plain && i < exact.values.size();
-           ++i) {
-        const double value = exact.values[i];
-        const double actual = locate(got, target).values[i];
-        // Narrow storage can lead a sound rule astray, which `drift` shows.
-        if (!std::isfinite(value) && setup.format == "f32" &&
-            setup.type == FUSESTEP_F32)
-          return blame(target, i,
-                       ", and not finite in f64 either; its gradient was " +
-                           formatReal(model.parameters[target.parameter]
-                                          .values["grad"]
-                                          .values[i]));
-        if (const double nearest = plain.real->round(value); actual != nearest)
-          error.add(
-              std::fmax(getDistance(actual, value) - std::fabs(nearest - value),
-                        0),
-              0);
-        error.add(0, value - locate(model, target).values[i]);
-      }
+      if (target.format == &master &&
+          !measure(target, locate(got, target), exact, number))
+        return;
+      open.emplace_back(target,
+                        Allowance(*target.format, target.output->nonnegative,
+                                  host.isStochastic(), exact));
     }
 
-    const auto isExplained = [&](const Target &target) {
-      return !findStray(target, locate(got, target), locate(want, target));
+    const auto isExplained = [&](const std::pair<Target, Allowance> &each) {
+      return !each.second.findStray(locate(got, each.first));
     };
-    for (uint64_t draw = 0; std::erase_if(open, isExplained), !open.empty();
-         ++draw) {
-      if (draw == maxDraws) {
-        const Target &target = open.front();
-        const size_t i =
-            *findStray(target, locate(got, target), locate(want, target));
-        return blame(target, i,
-                     "; expected " +
-                         formatReal(locate(want, target).values[i], 9) +
-                         " within " + formatReal(target.allowed[i], 2));
-      }
+    std::erase_if(open, isExplained);
+    for (uint64_t draw = 0; draw < maxDraws && !open.empty(); ++draw) {
       const Rounding rounding = {Rounding::Noisy, draw};
-      Model other = model;
-      // Decoding rounds too.
-      for (const Target &target : listTargets())
-        if (Array &values = locate(other, target);
-            !target.format->dequantize.empty())
-          rounding.perturb(values, ~target.output->input, Rounding::single,
-                           &values);
-      other = interpret(std::move(other), rounding);
-      for (Target &target : open)
-        widen(target, locate(want, target), locate(other, target), rounding);
+      Model other = interpretWithNoise(rounding);
+      for (auto &[target, allowance] : open)
+        allowance.widen(locate(other, target), rounding, target.parameter);
+      std::erase_if(open, isExplained);
     }
+    for (const auto &[target, allowance] : open)
+      if (const auto stray = allowance.findStray(locate(got, target)))
+        return blame(target, *stray, locate(got, target).values[*stray], number,
+                     "; expected " +
+                         formatReal(locate(want, target).values[*stray], 9) +
+                         " within " + formatReal(allowance.get(*stray), 2));
   }
 
   const Subject &subject;
@@ -382,6 +349,7 @@ private:
   const int steps;
   Optimizer optimizer;
   const Format plain;
+  const Format master = host.getMasterFormat(plain);
   const Format single = getPlainFormat(FUSESTEP_F32);
   const Format wide = getPlainFormat(FUSESTEP_F64);
   std::mt19937 random;
@@ -389,6 +357,8 @@ private:
   std::deque<Weight> weights;
   /// The compiled run, as of its last step.
   Model model;
+  /// Some gradient has not been finite.
+  bool spoiled = false;
   Ratio error;
   Outcome outcome;
 };

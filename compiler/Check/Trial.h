@@ -43,6 +43,23 @@ public:
   }
   /// Leaves the results in the exposed bytes, and the state readable.
   virtual void step(Optimizer &optimizer) { optimizer.step(); }
+
+  /// Returns true if it has made some of a step's gradient infinite or NaN.
+  virtual bool spoil(interpreter::Array & /*gradient*/, int /*step*/) {
+    return false;
+  }
+  /// Whether `step` asks for stochastic rounding.
+  [[nodiscard]] virtual bool isStochastic() const { return false; }
+  // If `step` asks for master weights, these stand for the weights.
+  [[nodiscard]] virtual interpreter::Format
+  getMasterFormat(const interpreter::Format &plain) const {
+    return plain;
+  }
+  virtual interpreter::Array readMaster(Optimizer & /*optimizer*/,
+                                        size_t /*param*/,
+                                        interpreter::Array weight) const {
+    return weight;
+  }
 };
 
 struct Outcome {

@@ -77,6 +77,10 @@ constexpr auto abrupt = std::to_array<Form>({
     {"lookup(int(A * 73), K, N)", 3, 0}, {"lookup(int(A * 73), K, -1, N, 0.7, 2, K, -0.3, N)", 3, 0},
     {"tabulate(32, @entry(int(A * 73) + N, K))", 48, 0},
     {"tabulate(256, @entry(int(A * 730), K))", 48, 0}});
+
+constexpr auto branches = std::to_array<Form>({
+    {"select(%some, A, B)"}, {"select(%some, K, A)"}, {"select(%some and %on, A, B) + %on", 2},
+    {"select(%some or A > 0, B, K)"}, {"repeat(%some * N, @mix(A, B, 0.25))"}});
 // clang-format on
 
 /// A product of three such values fits an integer.
@@ -123,11 +127,13 @@ private:
     values = {{"%a", Group, 1, true},   {"%b", Group, 2, true},
               {"%t", Tensor, 4, true},  {"%on", Global, 1, true},
               {"%p", Element, 3, true}, {"%g", Element, 2}};
-    if (dice.oneIn(8)) {
-      const string trait = dice.pick({"axes", "aspect", "epsilon"});
+    if (dice.oneIn(6)) {
+      const string trait = dice.pick({"axes", "axes", "aspect", "epsilon"});
       body += "  %trait = optim.trait \"" + trait + "\"\n";
       values.push_back({"%trait", Tensor});
-      condition = "%trait";
+      body += "  %some = optim.let %trait > ";
+      body += trait == "axes" ? "1\n" : "0.0001\n";
+      condition = dice.pick({"%trait", "%some", "%some"});
     }
     for (int64_t count = dice.below(4); count > 0; --count) {
       const Extent extent = dice.pick({Element, Element, Element, Element, Row,
@@ -219,6 +225,8 @@ private:
     const Extent within = dice.oneIn(2) ? Element : extent;
     if (multiplies && dice.oneIn(4))
       add(drawMatrix("rc", 3));
+    else if (condition != "%on" && dice.oneIn(3))
+      addBranch(within);
     else if (kind < 3)
       addReduction(
           dice.pick({Row, Row, Column, Column, Matrix, Tensor, Group, Global}));
@@ -243,6 +251,15 @@ private:
     const string kind = dice.pick({"sum", "mean", "max", "min"});
     add({kind + '(' + x.text + " over " + getName(to) + ')', to,
          x.bound * (kind == "sum" ? 1e5 : 1)});
+  }
+
+  /// Often round a reduction across tensors, which only some then read.
+  void addBranch(Extent within) {
+    if (!dice.oneIn(3))
+      addReduction(dice.pick({Group, Global}));
+    Value value = fill(dice.among(branches), within);
+    value.extent = Extent(value.extent | Tensor);
+    add(value);
   }
 
   void addSpecial() {

@@ -21,6 +21,8 @@ struct Request {
   bool planted = false;
   /// Takes the place of the generated rules.
   std::string spec;
+  /// Otherwise the seed decides whether to do without AVX-512.
+  bool limitsIsa = std::getenv("FUSESTEP_MAX_ISA") != nullptr;
 };
 
 /// It outlives a child that crashes.
@@ -38,7 +40,7 @@ checker::Outcome runSeed(const Request &request, uint64_t seed,
   if (!request.spec.empty())
     spec = request.spec;
   story = spec;
-  RandomHost host(dice, request.onGpu, spec.find("matmul") != spec.npos);
+  RandomHost host(dice, request.onGpu, spec);
   const auto module = parseSpec(host.addTransforms(spec));
   if (!module)
     throw std::runtime_error("the spec is refused");
@@ -54,6 +56,10 @@ checker::Outcome runSeed(const Request &request, uint64_t seed,
     setup.type = dice.pick({FUSESTEP_BF16, FUSESTEP_F16});
   if (dice.oneIn(2))
     setup.format = dice.among(subject.interpreted.formats).first;
+  if (const char *isa = dice.oneIn(3) ? "avx2" : ""; !request.limitsIsa) {
+    setenv("FUSESTEP_MAX_ISA", isa, /*replace=*/1);
+    story += "// FUSESTEP_MAX_ISA=" + std::string(isa) + '\n';
+  }
   story += "// weights " +
            std::string(std::array{"f32", "bf16", "f16"}.at(setup.type)) +
            ", state " + setup.format + ", " + host.describe() + '\n';

@@ -1,8 +1,10 @@
 #include "test/random/RandomHost.h"
 
+#include "compiler/Check/Storage.h"
 #include "test/cuda/standin/Api.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <utility>
 
@@ -10,8 +12,17 @@ namespace fusestep::test {
 namespace {
 
 using checker::Axes;
+using interpreter::Array;
+using interpreter::Format;
 
 constexpr uint8_t filler = 0x55;
+
+/// As a convolution's weight is.
+Axes drawStack(Dice &dice, int64_t room) {
+  const int64_t side = dice.pick({1, 3});
+  const int64_t outer = 1 + dice.below(8);
+  return {outer, 1 + dice.below(room / (outer * side * side)), side, side};
+}
 
 /// Lengths lie round those of vectors, blocks, tiles and chunks.
 Axes drawShape(Dice &dice, int64_t room) {
@@ -28,14 +39,29 @@ Axes drawShape(Dice &dice, int64_t room) {
   return axes;
 }
 
+bool mentions(const std::string &spec,
+              std::initializer_list<const char *> words) {
+  return std::ranges::any_of(
+      words, [&](const char *word) { return spec.find(word) != spec.npos; });
+}
+
 } // namespace
 
-RandomHost::RandomHost(Dice &dice, bool onGpu, bool small)
+RandomHost::RandomHost(Dice &dice, bool onGpu, const std::string &spec)
     : dice(dice), onGpu(onGpu) {
+  // What these make of infinity or NaN is not specified. oneDNN's product of a
+  // single row can be NaN where it should be infinite.
+  spoils &=
+      !mentions(spec, {"int(", "ldexp(", "bits(", "copysign(", "matmul("});
+  // The interpreter can afford only small products.
+  const bool small = mentions(spec, {"matmul("});
   const int64_t room = small ? 150 : 600;
   shapes.push_back({2 + dice.below(9), 2 + dice.below(40)});
-  for (int count = 0; count < 3; ++count)
-    shapes.push_back(drawShape(dice, !small && dice.oneIn(24) ? 20000 : room));
+  for (int count = 0; count < 3; ++count) {
+    const bool large = !small && dice.oneIn(24);
+    shapes.push_back(dice.oneIn(6) ? drawStack(dice, large ? 70000 : room)
+                                   : drawShape(dice, large ? 20000 : room));
+  }
   if (onGpu)
     standin_adopt(&lossScale, sizeof lossScale, 0);
 }
@@ -49,8 +75,9 @@ std::string RandomHost::addTransforms(std::string spec) const {
   std::string lines = "  %true = optim.let %given";
   lines += unscales ? " / " + std::to_string(lossScale) : "";
   lines += "\n  %g = optim.let %true";
+  // As in torch, a norm that is NaN spreads to every element.
   if (clips)
-    lines += " * min(1, 2 / (1e-6 + sqrt(sum(%true * %true over global))))";
+    lines += " * min(2 / (1e-6 + sqrt(sum(%true * %true over global))), 1)";
   const size_t gradient = spec.find("%g: grad");
   spec.insert(spec.find('\n', gradient), '\n' + lines);
   return spec.replace(gradient, 2, "%given");
@@ -58,7 +85,66 @@ std::string RandomHost::addTransforms(std::string spec) const {
 
 std::string RandomHost::describe() const {
   return std::to_string(threads) + " thread(s)" + (clips ? ", clipped" : "") +
-         (unscales ? ", unscaled" : "") + (strided ? ", strided" : "");
+         (unscales ? ", unscaled" : "") + (strided ? ", strided" : "") +
+         (stochastic ? ", stochastic" : "") + (copies ? ", copied" : "") +
+         std::array{"", ", f32 master", ", split master"}.at(master) +
+         (spoils ? ", gradients not finite" : "");
+}
+
+bool RandomHost::spoil(Array &gradient, int step) {
+  // The first steps keep their power, whatever a NaN then spreads to.
+  if (!spoils || step < 3 || gradient.values.empty() || dice.oneIn(2))
+    return false;
+  for (int64_t count = dice.below(3); count >= 0; --count)
+    gradient.values[dice.below(gradient.values.size())] =
+        dice.pick<double>({HUGE_VAL, -HUGE_VAL, NAN});
+  return true;
+}
+
+Format RandomHost::getMasterFormat(const Format &plain) const {
+  if (plain.bits == 32 || master == FUSESTEP_NO_MASTER)
+    return plain;
+  Format format;
+  if (master == FUSESTEP_MASTER_SPLIT && plain.real) {
+    format.bits = plain.bits + 8;
+    format.real = {plain.real->exponentBits, plain.real->fractionBits + 8};
+  }
+  return format;
+}
+
+Array RandomHost::readMaster(Optimizer &optimizer, size_t param,
+                             Array weight) const {
+  const Format plain = checker::getPlainFormat(mirrors[param].type);
+  if (plain.bits == 32 || master == FUSESTEP_NO_MASTER)
+    return weight;
+  const auto read = [&](const char *name, const Format &format) {
+    return checker::readState(optimizer.stateLayout(param), {name, 0, 0},
+                              weight.shape, format);
+  };
+  if (master == FUSESTEP_MASTER_F32) {
+    Array whole = read("master_weight", Format());
+    if (checker::encode(plain, whole) != checker::encode(plain, weight))
+      throw std::runtime_error("a weight is not its master, rounded");
+    return whole;
+  }
+  // A signed byte adds 256ths of a spacing to the magnitude.
+  const Array rests = read("master_correction", checker::getIntegerFormat(8));
+  const double *next = rests.values.data();
+  for (double &value : weight.values)
+    if (const double rest = std::fmod(*next++ + 128, 256) - 128;
+        std::isfinite(value))
+      value += std::copysign(1, value) * rest / 256 *
+               plain.real.value().getSpacing(rest < 0 ? 0.9999 * value : value);
+  return weight;
+}
+
+std::vector<uint8_t> RandomHost::makeCopy(size_t param) const {
+  const Mirror &weight = mirrors[param];
+  return checker::encode(checker::getPlainFormat(copyType),
+                         checker::decode(checker::getPlainFormat(weight.type),
+                                         false,
+                                         interpreter::Shape::of(shapes[param]),
+                                         weight.bytes->data()));
 }
 
 Tensor RandomHost::view(void *data, fusestep_dtype type, const Axes &axes,
@@ -84,7 +170,7 @@ Tensor RandomHost::expose(std::vector<uint8_t> &bytes, fusestep_dtype type,
   const size_t width = type == FUSESTEP_F32 ? 4 : 2;
   constexpr size_t line = 64;
   Mirror &mirror = mirrors.emplace_back(Mirror{
-      &bytes, std::vector<uint8_t>(span * width + 4 * line, filler), {}});
+      &bytes, type, std::vector<uint8_t>(span * width + 4 * line, filler), {}});
   const size_t origin =
       line + -reinterpret_cast<uintptr_t>(mirror.memory.data()) % line +
       (dice.oneIn(2) ? 0 : width * dice.below(line / width));
@@ -105,8 +191,18 @@ Tensor RandomHost::expose(std::vector<uint8_t> &bytes, fusestep_dtype type,
 
 void RandomHost::step(Optimizer &optimizer) {
   optimizer.setThreads(threads);
-  for (size_t group = 0; clips && group < 2; ++group)
-    optimizer.setHyper(group, "max_grad_norm", 2);
+  for (size_t group = 0; group < 2; ++group) {
+    optimizer.setHyper(group, "max_grad_norm", clips ? 2 : NAN);
+    optimizer.setOption(group, "stochastic", stochastic ? 1 : 0);
+    optimizer.setOption(group, "master_weights", master);
+  }
+  // They start right, since a weight with no gradient is not copied.
+  std::vector<std::vector<uint8_t>> copied(copies ? shapes.size() : 0);
+  for (size_t param = 0; param < copied.size(); ++param) {
+    copied[param] = makeCopy(param);
+    optimizer.bind(param, "copy",
+                   expose(copied[param], copyType, shapes[param]));
+  }
   const Tensor scale = view(&lossScale, FUSESTEP_F32, {});
   if (unscales)
     optimizer.setLossScale(&scale, nullptr);
@@ -122,7 +218,15 @@ void RandomHost::step(Optimizer &optimizer) {
     if (rest != std::vector(rest.size(), filler))
       throw std::runtime_error("the step wrote outside a tensor");
   }
-  // Gradients come after the weights, and the next step has new ones.
+  const Format format = checker::getPlainFormat(copyType);
+  for (size_t param = 0; param < copied.size(); ++param)
+    // Encoding again leaves one kind of NaN and of zero.
+    if (checker::encode(
+            format, checker::decode(format, false,
+                                    interpreter::Shape::of(shapes[param]),
+                                    copied[param].data())) != makeCopy(param))
+      throw std::runtime_error("a copy is not its weight, rounded");
+  // The weights come first, and the next step has new gradients and copies.
   mirrors.resize(shapes.size());
 }
 
