@@ -52,8 +52,6 @@ const Isa::Pace &Traffic::getPace() const {
     return buffer.getExtent() == Extent::Element &&
            buffer.getStoredType().isF32();
   };
-  static Isa::Pace x;
-  if (auto *e = getenv(stores ? "X_P" : "X_Q")) { sscanf(e, "%u,%ld,%u", &x.interleave, &x.ahead, &x.level); return x; }
   return stores && llvm::all_of(buffers, isPlain) ? isa.plain : isa.busy;
 }
 
