@@ -5,17 +5,19 @@ from typing import Any
 import torch
 
 from fusestep.optim._base import Params
-from fusestep.optim._settings import Group
+from fusestep.optim._settings import COMMON_DEFAULTS, Group
 
 Number = float | torch.Tensor
 
 
-def arguments(scope: dict[str, Any], **more: Any) -> tuple[Params, Group, Group]:
-    """What `FusedOptimizer` takes, from the `locals()` of a constructor that has none of its own.
+def arguments(scope: dict[str, Any], *used: str, **more: Any) -> tuple[Params, Group, Group]:
+    """What `FusedOptimizer` takes, from the `locals()` of a constructor.
 
-    Each argument between `params` and `**common` is a setting, and so are `more`.
+    Beside `params` and `common`, each local is a setting or a common keyword, unless the
+    constructor has `used` it up. `more` are further settings.
     """
     # Python adds `__class__`, and debuggers add names like it.
-    own = {name: value for name, value in scope.items() if not name.startswith("_")}
-    settings = {k: v for k, v in own.items() if k not in ("self", "params", "common")}
-    return scope["params"], settings | more, scope["common"]
+    own = {k: v for k, v in scope.items() if not k.startswith("_") and k not in ("self", *used)}
+    params, common = own.pop("params"), own.pop("common")
+    common |= {name: own.pop(name) for name in COMMON_DEFAULTS if name in own}
+    return params, own | more, common

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from fusestep.optim._arguments import arguments
 from fusestep.optim._base import FusedOptimizer, Params
 from fusestep.optim._settings import STORAGE_DEFAULTS, Group
 
@@ -15,8 +16,8 @@ class _Automagic(FusedOptimizer):
 
     _owns_gradients = True
 
-    def __init__(self, params: Params, settings: Group, fused: bool, common: Group) -> None:
-        defaults = {"in_backward": fused, "rounding": "stochastic"}
+    def __init__(self, params: Params, settings: Group, common: Group) -> None:
+        defaults = {"in_backward": settings.pop("fused"), "rounding": "stochastic"}
         super().__init__(params, settings, defaults | common)
 
     def _begin(self, group: Group) -> None:
@@ -68,17 +69,7 @@ class Automagic3(_Automagic):
         fused: bool = True,
         **common: Any,
     ) -> None:
-        settings = dict(
-            lr=lr,
-            min_lr=min_lr,
-            max_lr=max_lr,
-            beta2=beta2,
-            eps=eps,
-            clip_threshold=clip_threshold,
-            weight_decay=weight_decay,
-            polarity_history=polarity_history,
-        )
-        super().__init__(params, settings, fused, common)
+        super().__init__(*arguments(locals()))
 
 
 class Automagic4(_Automagic):
@@ -105,16 +96,4 @@ class Automagic4(_Automagic):
         step_target: float = 0.1,
         **common: Any,
     ) -> None:
-        settings = dict(
-            lr=lr,
-            min_lr=min_lr,
-            max_lr=max_lr,
-            beta2=beta2,
-            eps=eps,
-            clip_threshold=clip_threshold,
-            weight_decay=weight_decay,
-            polarity_history=polarity_history,
-            sensitivity_quantile=sensitivity_quantile,
-            step_target=step_target,
-        )
-        super().__init__(params, settings, fused, common)
+        super().__init__(*arguments(locals()))

@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar
 
+from fusestep.optim._arguments import arguments
 from fusestep.optim._base import FusedOptimizer, Params
 from fusestep.optim._settings import Group
 
@@ -51,19 +52,8 @@ class AdEMAMix(FusedOptimizer):
         is_paged: bool = False,
         **common: Any,
     ) -> None:
-        settings = dict(
-            lr=lr,
-            betas=betas,
-            alpha=alpha,
-            t_alpha=t_alpha,
-            t_beta3=t_beta3,
-            eps=eps,
-            weight_decay=weight_decay,
-        )
-        common |= {"min_8bit_size": min_8bit_size, "is_paged": is_paged}
-        super().__init__(
-            params, settings, with_bits(None if optim_bits == 32 else optim_bits, common)
-        )
+        common = with_bits(None if optim_bits == 32 else optim_bits, common)
+        super().__init__(*arguments(locals(), "optim_bits"))
 
 
 class _SizedAdEMAMix(_Sized, AdEMAMix):

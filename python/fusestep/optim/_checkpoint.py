@@ -188,7 +188,7 @@ def _check_keys(rule: Rule, layout: Layout, entry: Entry, *, windows: bool, mast
         if state.window and windows:
             names += _state.buffers_of(rule, state, layout)
     if masters:
-        names += filter(_templates.is_master, layout)
+        names += _state.MASTERS
     for name in names:
         if name in layout and entry.get(name) is None:
             raise ValueError(f"the state '{name}' is missing; the checkpoint has {list(entry)}")

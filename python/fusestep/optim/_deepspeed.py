@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from fusestep.optim._arguments import arguments
 from fusestep.optim._base import Closure, FusedOptimizer, Params
 from fusestep.optim._settings import Group
 
@@ -32,17 +33,7 @@ class CPUAdam(FusedOptimizer):
         fp32_optimizer_states: bool = True,
         **common: Any,
     ) -> None:
-        settings = dict(
-            lr=lr,
-            bias_correction=bias_correction,
-            betas=betas,
-            eps=eps,
-            weight_decay=weight_decay,
-            amsgrad=amsgrad,
-            adamw_mode=adamw_mode,
-            fp32_optimizer_states=fp32_optimizer_states,
-        )
-        super().__init__(model_params, settings, common)
+        super().__init__(*arguments(locals() | {"params": model_params}, "model_params"))
 
     def _default_format(self, group: Group) -> str:
         return "f32" if group.get("fp32_optimizer_states", True) else "weight"

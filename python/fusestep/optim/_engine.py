@@ -142,7 +142,7 @@ class Engine:
             for number, (name, need) in enumerate(layout.items()):
                 shape, cuts = _native.whole_state(self._binder, index, number)
                 # What a tensor has only one of is the same on every rank.
-                if not (shape or need.like_weight):
+                if not (shape or need.per_element):
                     continue
                 try:
                     layout[name] = need._replace(shape=shape, spread=spread.of_state(shape, cuts))

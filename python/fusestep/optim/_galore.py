@@ -2,8 +2,7 @@
 
 from typing import Any
 
-import torch
-
+from fusestep.optim._arguments import Number, arguments
 from fusestep.optim._base import FusedOptimizer, Params
 
 
@@ -19,7 +18,7 @@ class GaLoreAdamW(FusedOptimizer):
     def __init__(
         self,
         params: Params,
-        lr: float | torch.Tensor = 1e-3,
+        lr: Number = 1e-3,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
         weight_decay: float = 1e-2,
@@ -31,15 +30,4 @@ class GaLoreAdamW(FusedOptimizer):
         keep_moments: bool = False,
         **common: Any,
     ) -> None:
-        settings = dict(
-            lr=lr,
-            betas=betas,
-            eps=eps,
-            weight_decay=weight_decay,
-            rank=rank,
-            update_proj_gap=update_proj_gap,
-            scale=scale,
-            shorter_side=shorter_side,
-            keep_moments=keep_moments,
-        )
-        super().__init__(params, settings, common)
+        super().__init__(*arguments(locals()))

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 
+from fusestep.optim._arguments import Number, arguments
 from fusestep.optim._base import FusedOptimizer, Params
 from fusestep.optim._engine import Slot
 from fusestep.optim._settings import Group
@@ -54,7 +55,7 @@ class Muon(_Orthogonalizing):
     def __init__(
         self,
         params: Params,
-        lr: float | torch.Tensor = 1e-3,
+        lr: Number = 1e-3,
         weight_decay: float = 0.1,
         momentum: float = 0.95,
         nesterov: bool = True,
@@ -66,18 +67,7 @@ class Muon(_Orthogonalizing):
         ns_dtype: str = "bfloat16",
         **common: Any,
     ) -> None:
-        settings = dict(
-            lr=lr,
-            weight_decay=weight_decay,
-            momentum=momentum,
-            nesterov=nesterov,
-            ns_coefficients=ns_coefficients,
-            eps=eps,
-            ns_steps=ns_steps,
-            adjust_lr_fn=adjust_lr_fn,
-            ns_dtype=ns_dtype,
-        )
-        super().__init__(params, settings, common)
+        super().__init__(*arguments(locals()))
 
     def _begin(self, group: Group) -> None:
         super()._begin(group)
@@ -107,7 +97,7 @@ class MuonWithAdamW(_Orthogonalizing):
 
     def __init__(
         self,
-        lr: float | torch.Tensor = 1e-3,
+        lr: Number = 1e-3,
         wd: float = 0.1,
         muon_params: Params | None = None,
         momentum: float = 0.95,
@@ -119,20 +109,10 @@ class MuonWithAdamW(_Orthogonalizing):
         ns_dtype: str = "bfloat16",
         **common: Any,
     ) -> None:
-        settings = dict(
-            lr=lr,
-            wd=wd,
-            momentum=momentum,
-            nesterov=nesterov,
-            ns_steps=ns_steps,
-            adamw_betas=adamw_betas,
-            adamw_eps=adamw_eps,
-            ns_dtype=ns_dtype,
-        )
-        groups = _as_groups(muon_params, use_muon=True) + _as_groups(adamw_params, use_muon=False)
-        if not groups:
+        params = _as_groups(muon_params, use_muon=True) + _as_groups(adamw_params, use_muon=False)
+        if not params:
             raise ValueError("MuonWithAdamW found no parameters in muon_params or adamw_params")
-        super().__init__(groups, settings, common)
+        super().__init__(*arguments(locals(), "muon_params", "adamw_params"))
 
     def _begin(self, group: Group) -> None:
         super()._begin(group)

@@ -11,7 +11,7 @@ from fusestep.optim import _devices, _formats, _shards, _tensors
 from fusestep.optim._engine import Engine, Entry, Holdings
 from fusestep.optim._tensors import Layout
 
-_MASTERS = ("master_weight", "master_correction")
+MASTERS = ("master_weight", "master_correction")
 
 
 def fit(engine: Engine, index: int, entry: Entry, wanted_format: object) -> Entry:
@@ -35,7 +35,7 @@ def _fit(
         step = others.pop("step", None)
         tensors = {} if step is None else {"step": _as_counter(step)}
         # A master copy and a window's planes come and go with the settings.
-        transient = {name: others.pop(name) for name in _MASTERS if name in others}
+        transient = {name: others.pop(name) for name in MASTERS if name in others}
         for state in rule.states:
             held = buffers_of(rule, state, others)
             if state.window:

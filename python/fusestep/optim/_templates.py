@@ -21,7 +21,6 @@ from fusestep.optim._tensors import Layout
 
 _LABEL = "fusestep_holds"
 _WITHHELD = "nothing yet, so load through get_optimizer_state_dict"
-_MASTER = "master_"
 
 
 class StateMap(defaultdict[torch.Tensor, Any]):
@@ -61,7 +60,7 @@ def labelled(
 
     A checkpoint of another kind lacks that key, so torch refuses it before writing anything.
     """
-    parts = list(filter(is_master, needs))
+    parts = [name for name in _state.MASTERS if name in needs]
     is_large = weight.numel() >= group.get("min_8bit_size", 0)
     for state in rule.states:
         if state.extent == "element" and state.name in needs:
@@ -79,14 +78,10 @@ def unlabelled(entry: Entry) -> Entry:
     return {key: value for key, value in entry.items() if not _is_label(key)}
 
 
-def is_master(name: str) -> bool:
-    return name.startswith(_MASTER)
-
-
 def had_no_master(entry: Entry) -> bool:
     """Whether a labelled entry was saved without one, and has not merely lost it."""
     labels = list(filter(_is_label, entry))
-    return bool(labels) and not any(f",{_MASTER}" in label for label in labels)
+    return bool(labels) and not any(f",{name}" in label for label in labels for name in _state.MASTERS)
 
 
 def _is_label(key: object) -> bool:

@@ -20,6 +20,7 @@ class Need(NamedTuple):
     shape: tuple[int, ...]
     gpu: int | None
     paged: bool
+    per_element: bool
     like_weight: bool
     """It should take the weight's strides, so that a sweep can follow the order of memory."""
     spread: _shards.Spread | None = None
@@ -34,7 +35,12 @@ def read_layout(needs: list[tuple[str, int, tuple[int, ...], int, int, int]]) ->
     any_order = all(per_element or not shape for _, _, shape, _, _, per_element in needs)
     return {
         name: Need(
-            DTYPES[dtype], shape, None if gpu < 0 else gpu, paged != 0, any_order and each != 0
+            DTYPES[dtype],
+            shape,
+            gpu=None if gpu < 0 else gpu,
+            paged=bool(paged),
+            per_element=bool(each),
+            like_weight=any_order and bool(each),
         )
         for name, dtype, shape, gpu, paged, each in needs
     }

@@ -8,6 +8,7 @@ from fusestep.optim._arguments import Number, arguments
 from fusestep.optim._base import FusedOptimizer, Params
 from fusestep.optim._momentum import WithMomentum
 from fusestep.optim._settings import Group
+from fusestep.optim._state import MASTERS
 
 
 class _LikeTimm(FusedOptimizer):
@@ -59,7 +60,6 @@ class Lamb(_LikeTimm):
         foreach: bool | None = None,
         **common: Any,
     ) -> None:
-        common["max_grad_norm"] = max_grad_norm
         super().__init__(*arguments(locals()))
 
 
@@ -132,7 +132,7 @@ class Adan(_LikeTimm):
     def restart_opt(self) -> None:
         """Forget the moments and the count of steps. Master weights stay."""
         for entry in self.state.values():
-            for name in [name for name in entry if not name.startswith("master_")]:
+            for name in entry.keys() - MASTERS:
                 del entry[name]
 
 

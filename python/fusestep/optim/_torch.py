@@ -42,20 +42,8 @@ class Adam(_LikeTorch):
         optim_bits: int | None = None,
         **common: Any,
     ) -> None:
-        settings = dict(
-            lr=lr,
-            betas=betas,
-            eps=eps,
-            weight_decay=weight_decay,
-            amsgrad=amsgrad,
-            maximize=maximize,
-            foreach=foreach,
-            capturable=capturable,
-            differentiable=differentiable,
-            fused=fused,
-            decoupled_weight_decay=decoupled_weight_decay,
-        )
-        super().__init__(params, settings, with_bits(optim_bits, common))
+        common = with_bits(optim_bits, common)
+        super().__init__(*arguments(locals(), "optim_bits"))
 
 
 class AdamW(_LikeTorch):
@@ -80,20 +68,8 @@ class AdamW(_LikeTorch):
         optim_bits: int | None = None,
         **common: Any,
     ) -> None:
-        settings = dict(
-            lr=lr,
-            betas=betas,
-            eps=eps,
-            weight_decay=weight_decay,
-            amsgrad=amsgrad,
-            maximize=maximize,
-            foreach=foreach,
-            capturable=capturable,
-            differentiable=differentiable,
-            fused=fused,
-            decoupled_weight_decay=True,
-        )
-        super().__init__(params, settings, with_bits(optim_bits, common))
+        common = with_bits(optim_bits, common)
+        super().__init__(*arguments(locals(), "optim_bits", decoupled_weight_decay=True))
 
     def _translate(self, group: Group) -> Group:
         if not group.get("decoupled_weight_decay", True):
