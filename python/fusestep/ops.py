@@ -8,10 +8,12 @@ from the compiler, and `dir(fusestep.ops)` lists them.
 from __future__ import annotations
 
 import dis
+import functools
+import inspect
 import os
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from fusestep import _advice, _places, _tracer, _values, _writer
 from fusestep._errors import suggest as _suggest
@@ -33,17 +35,39 @@ __all__ = [
 
 _REDUCTIONS = ("sum", "mean", "max", "min", "quantile")
 
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
+
+def _checked(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Places and explains a call with the wrong arguments, like any other mistake in a rule."""
+    signature = inspect.signature(function)
+
+    @functools.wraps(function)
+    def checked(*args: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
+        try:
+            signature.bind(*args, **keywords)
+        except TypeError as error:
+            names = ", ".join(signature.parameters)
+            raise _places.here().error(f"{error}; ops.{function.__name__} takes {names}") from None
+        return function(*args, **keywords)
+
+    return checked
+
+
+@_checked
 def hyper(default: float | tuple[float | None, ...] | None, within: str) -> Any:
     """As an argument's default: a hyperparameter that must lie in a range, such as "[0, 1)"."""
     return _tracer.Hyper(default, within)
 
 
+@_checked
 def option(default: int) -> Any:
     """As an argument's default: a whole number, of which each setting gets its own kernel."""
     return _tracer.Option(default)
 
 
+@_checked
 def state(
     name: str,
     extent: str = "element",
@@ -83,6 +107,7 @@ def state(
     return result
 
 
+@_checked
 def trait(name: str) -> Value:
     """A fact about the weight to branch on: "axes", "aspect", "epsilon" or "exceeds OPTION"."""
     result = Value(_values.Node(default_name=name))
@@ -90,26 +115,31 @@ def trait(name: str) -> Value:
     return result
 
 
+@_checked
 def require(condition: Value | bool, message: str) -> None:
     """Refuse hyperparameters and options for which `condition` does not hold."""
     _declare(["optim.require ", _values.operand(condition), f",\n{_quoted(message)}"])
 
 
+@_checked
 def size(extent: str) -> Value:
     """The number of elements in a "tensor", "matrix", "row" or "column"."""
     return _values.apply("size", detail=_extent(extent))
 
 
+@_checked
 def repeat(count: int | Value, function: Callable[[Value], Value], x: Value | float) -> Value:
     """`x` put through `function` `count` times, which may depend on options and traits."""
     return _values.apply("repeat", count, _tracer.call(function, x))
 
 
+@_checked
 def tabulate(length: int, function: Callable[[Value], Value], index: Value) -> Value:
     """`function(index)`, from a table of its first `length` values that the compiler works out."""
     return _values.apply("tabulate", length, _tracer.call(function, index))
 
 
+@_checked
 def include(path: str | os.PathLike[str]) -> Any:
     """Bring in a spec file's formats, and return an object that has its functions.
 

@@ -228,6 +228,8 @@ def refusal(function):
         (lambda p, g, n=ops.option(2): [g for _ in range(n)], "ops.repeat("),
         (lambda p, g, wd=None: g if wd is None else wd * g, "ops.given(x)"),
         (lambda p, g: ops.mean(g, dim=0), "no keyword 'dim'"),
+        (lambda p, g: ops.state("v", over="row"), "'over'; ops.state takes name, extent, "),
+        (lambda p, g: ops.size(), "ops.size takes extent"),
         (lambda p, g: g / len(g), "ops.size("),
         (lambda p, g: p.next, "the rule returns the next weight"),
         (lambda p, g: ops.state("m").next, "read before it is assigned"),
