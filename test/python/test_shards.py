@@ -1,6 +1,7 @@
 """DTensor weights, against plain tensors in one process that are given the same gradients."""
 
 import functools
+import tempfile
 from dataclasses import dataclass
 from unittest import mock
 
@@ -13,6 +14,7 @@ from torch.distributed.tensor.placement_types import _StridedShard
 
 import fusestep
 from support import devices, sharding
+from support.bundles import compile_bundle, host_arch
 from support.checks import assert_identical, snapshot
 from support.sharding import GALORE, MUON, Case, gathered, give_gradients
 from support.table import (
@@ -282,6 +284,11 @@ def refusals(mesh):
         ):
             along_first(LAMB, UNEVEN).train(mesh)
 
+    def from_a_bundle():
+        with tempfile.TemporaryDirectory() as folder:
+            bundle = compile_bundle(folder, "adafactor", host_arch())
+            along_first(Own(bundle), [(3, 5)]).train(mesh)
+
     ones = torch.ones(6, 6)
     uneven = DTensor.from_local(ones, mesh, [FIRST], shape=(99, 6), stride=(6, 1))
     kernel = sharding.spread(torch.ones(4, 6, 3, 3), mesh, [SECOND])
@@ -291,6 +298,7 @@ def refusals(mesh):
         "flattened": attempt(lambda: step(kernel, flatten_from=3)),
         "state": attempt(with_wrong_state),
         "collective": attempt(with_failing_collective),
+        "bundle": attempt(from_a_bundle) if dist.get_rank() == 0 else None,
     }
 
 
@@ -441,6 +449,7 @@ class TestOnHost:
             ("flattened", "'w': with flatten_from, the state 'col_var' needs"),
             ("state", "the state 'exp_avg' is a DTensor of shape (6, 6) with placements (Shard"),
             ("collective", "the network is down"),
+            ("bundle", "sharded parameters need the compiler"),
         ],
     )
     def test_errors_name_their_cause(self, name, phrase):
