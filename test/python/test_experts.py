@@ -156,8 +156,9 @@ def assert_a_norm_needs_all_experts(model):
 
     mesh = model.experts.up.device_mesh["efsdp"]
     model.experts.up = nn.Parameter(distribute_tensor(torch.ones(2, WIDTH, 10), mesh, [Shard(0)]))
-    with pytest.raises(ValueError, match="cannot see every expert"):
-        create(model, "lamb", 2)
+    for name, shared in [("lamb", "max_grad_norm"), ("prodigy", "Prodigy's d")]:
+        with pytest.raises(ValueError, match=f"{shared} cannot see every expert"):
+            create(model, name, 2)
 
 
 def run_half(folder, ep, resumes):

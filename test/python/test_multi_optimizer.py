@@ -11,7 +11,7 @@ import torch.distributed.checkpoint as dcp
 from torch.distributed.checkpoint.stateful import Stateful
 from torch.optim import lr_scheduler
 
-from fusestep.optim import SGD, AdamW, AdamW8bit, Automagic4, Lamb, LoMo, MultiOptimizer
+from fusestep.optim import SGD, AdamW, AdamW8bit, Automagic4, Lamb, LoMo, MultiOptimizer, Prodigy
 from support.checks import assert_identical, group_settings, refused, snapshot
 from support.tensors import gradient, parameters_of, set_gradients, train, weights
 
@@ -142,6 +142,18 @@ def test_members_clip_by_one_norm(kind):
     assert_identical(snapshot(optimizer), snapshot(train(single(kind, max_grad_norm=0.5), 3)))
     norm = torch.cat([p.grad.flatten() for p in parameters_of(optimizer)]).double().norm()
     torch.testing.assert_close(optimizer.grad_norm, norm, rtol=1e-6, atol=0)
+
+
+@pytest.mark.parametrize("limit", [None, 0.5])
+def test_members_share_prodigys_distance(limit):
+    ours, want = (train(make(Prodigy, max_grad_norm=limit), 1) for make in (multi, single))
+    ours.load_state_dict(ours.state_dict())
+    # The same gradients again, so that d grows.
+    for _ in range(4):
+        ours.step()
+        want.step()
+    assert want.param_groups[0]["d"] > 2e-6
+    assert_identical(snapshot(ours), snapshot(want))
 
 
 def test_members_of_two_classes_cannot_share_a_norm():

@@ -9,6 +9,8 @@ from torch.optim import Optimizer
 
 from fusestep.optim import _grouping, _scaling
 from fusestep.optim._base import FusedOptimizer
+from fusestep.optim._prodigy import Prodigy
+from fusestep.optim._settings import Group
 
 
 class JointState(MutableMapping[torch.Tensor, Any]):
@@ -58,25 +60,36 @@ class JointState(MutableMapping[torch.Tensor, Any]):
         return self._home(weight).setdefault(weight, default)
 
 
-def find_clipping(members: Sequence[Optimizer]) -> list[FusedOptimizer]:
-    """The members that must share a norm, if there are several."""
-    clipping = [
-        member
-        for member in members
-        if isinstance(member, FusedOptimizer)
-        and any(group.get("max_grad_norm") is not None for group in member.param_groups)
-    ]
-    if len(clipping) < 2:
-        return []
+def find_teams(members: Sequence[Optimizer]) -> list[list[FusedOptimizer]]:
+    """The members that must step together, since they share a norm or Prodigy's distance."""
+    teams: dict[type, list[FusedOptimizer]] = {}
+    clipping: list[FusedOptimizer] = []
+    for member in members:
+        if isinstance(member, FusedOptimizer):
+            if any(_shared_by(member, group) for group in member.param_groups):
+                teams.setdefault(type(member), []).append(member)
+            if any(map(_clips, member.param_groups)):
+                clipping.append(member)
     if len({type(member) for member in clipping}) > 1:
         kinds = " and ".join(type(member).__name__ for member in clipping)
         raise ValueError(
             f"max_grad_norm needs one norm over all members, which {kinds} cannot share; pass "
             "max_grad_norm=None, and clip the gradients before the step"
         )
-    if any(group.get("in_backward") for member in clipping for group in member.param_groups):
+    if len(clipping) > 1 and any(g.get("in_backward") for m in clipping for g in m.param_groups):
         raise ValueError("members that share max_grad_norm cannot have groups with in_backward")
-    return clipping
+    return [team for team in teams.values() if len(team) > 1]
+
+
+def _clips(group: Group) -> bool:
+    return group.get("max_grad_norm") is not None
+
+
+def _shared_by(member: Optimizer, group: Group) -> str | None:
+    """What ties a group's step to the gradients of the others."""
+    if isinstance(member, Prodigy):
+        return "Prodigy's d"
+    return "max_grad_norm" if _clips(group) else None
 
 
 class JointStep:
@@ -109,19 +122,19 @@ class JointStep:
 def _require_all_experts(members: Sequence[Optimizer]) -> None:
     """Ranks that know different experts would scale their parts of one dense weight differently."""
     sizes = [
-        (weight.device_mesh.size(), _grouping.is_expert(weight))
+        (weight.device_mesh.size(), _grouping.is_expert(weight), shared)
         for member in members
         for group in member.param_groups
         for weight in group["params"]
-        if group.get("max_grad_norm") is not None and hasattr(weight, "device_mesh")
+        if (shared := _shared_by(member, group)) and hasattr(weight, "device_mesh")
     ]
-    widest = max((size for size, _ in sizes), default=0)
-    if any(is_expert and size < widest for size, is_expert in sizes):
-        raise ValueError(
-            f"max_grad_norm cannot see every expert, since their mesh has fewer than the {widest} "
-            "ranks of other weights; give it the expert-parallel dimension, or give the groups "
-            "max_grad_norm=None"
-        )
+    widest = max((size for size, *_ in sizes), default=0)
+    for size, is_expert, shared in sizes:
+        if is_expert and size < widest:
+            raise ValueError(
+                f"{shared} cannot see every expert, since their mesh has fewer than the {widest} "
+                "ranks of other weights; give it the expert-parallel dimension"
+            )
 
 
 def _between_hooks(member: Optimizer, step: Callable[[], None]) -> Callable[[], None]:

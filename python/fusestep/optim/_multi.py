@@ -25,7 +25,7 @@ class MultiOptimizer(Optimizer):
     # Frameworks look for this, to call `state_dict` in place of `get_optimizer_state_dict`.
     _is_multi_optimizer = True
 
-    _joint_step: _joint.JointStep | None = None
+    _joint_steps: Sequence[_joint.JointStep] = ()
 
     def __init__(
         self,
@@ -46,7 +46,7 @@ class MultiOptimizer(Optimizer):
         self.__setstate__({"model": root_model, "optimizers_dict": members, "_places": {}})
         self._list_groups()
         self._check_weights()
-        self._find_clipping()
+        self._join()
 
     model: torch.nn.Module
     optimizers_dict: dict[str, Optimizer]
@@ -138,21 +138,17 @@ class MultiOptimizer(Optimizer):
     @outside_dynamo
     def _step_members(self) -> None:
         with _scaling.lent(self, self._members):
-            clipping = self._find_clipping()
-            if self._joint_step is not None:
-                self._joint_step()
+            self._join()
+            for joint_step in self._joint_steps:
+                joint_step()
             for member in self._members:
-                if member not in clipping:
+                if not any(member in joint_step.members for joint_step in self._joint_steps):
                     member.step()
 
-    def _find_clipping(self) -> list[FusedOptimizer]:
-        """The members that share a norm, with `_joint_step` brought up to date for them."""
-        clipping = _joint.find_clipping(self._members)
-        if not clipping:
-            self._joint_step = None
-        elif self._joint_step is None or self._joint_step.members != clipping:
-            self._joint_step = _joint.JointStep(clipping)
-        return clipping
+    def _join(self) -> None:
+        teams = _joint.find_teams(self._members)
+        if teams != [joint_step.members for joint_step in self._joint_steps]:
+            self._joint_steps = list(map(_joint.JointStep, teams))
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Reset every member's gradients."""
