@@ -61,6 +61,10 @@ def _params(item):
 
 def _applies(item):
     params = _params(item)
+    formats = (params.get(name) for name in ("fmt", "saved", "chosen"))
+    row = params.get("rule") or params.get("row")
+    if getattr(row, "class_name", None) == "Prodigy" and "f16" in formats:
+        return False
     if "rule" not in params:
         return True
     if (limit := item.get_closest_marker("rules")) and params["rule"] not in limit.args[0]:

@@ -10,7 +10,7 @@ import torch.distributed.checkpoint as dcp
 
 from support.checkpointing import get, load, put, save
 from support.checks import assert_identical, group_settings
-from support.everything import FORMAT_NAMES, RULE_NAMES, build, contents, shapes_for, train
+from support.everything import FORMAT_NAMES, PAIRS, RULE_NAMES, build, contents, shapes_for, train
 from support.tensors import parameters_of, twins, weights
 
 pytestmark = pytest.mark.filterwarnings("ignore:torch.distributed is")
@@ -32,8 +32,7 @@ def assert_continue_alike(resumed, saved):
     assert_identical(*(contents(train(each, 2, start=2)) for each in (resumed, saved)))
 
 
-@pytest.mark.parametrize("fmt", FORMAT_NAMES)
-@pytest.mark.parametrize("name", RULE_NAMES)
+@pytest.mark.parametrize(("name", "fmt"), PAIRS)
 def test_every_rule_and_format_resumes_bit_for_bit(name, fmt, tmp_path):
     saved, resumed = pair(name, state_format=fmt)
     # Files are slow, so the two forms take turns at them.

@@ -7,7 +7,7 @@ import torch
 
 from support.checks import assert_identical, checked_step, checked_training
 from support.storage import FORMATS, formats_of
-from support.table import ADAMW, ADEMAMIX, WITH_MOMENTS
+from support.table import ADAMW, ADEMAMIX, PRODIGY, WITH_MOMENTS
 from support.tensors import DTYPES, gradient, weights
 
 
@@ -31,7 +31,7 @@ def test_a_format_for_each_state(choice):
     assert formats_of(optimizer.state[param]) == default | choice
 
 
-@pytest.mark.rules(WITH_MOMENTS)
+@pytest.mark.rules([row for row in WITH_MOMENTS if row != PRODIGY])
 def test_a_format_for_each_group(rule):
     *params, last = weights([(4100,)] * (len(FORMATS) + 1))
     groups = [{"params": [p], "state_format": fmt} for p, fmt in zip(params, FORMATS, strict=True)]

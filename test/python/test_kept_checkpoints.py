@@ -20,6 +20,8 @@ def test_it_opens_and_continues(path):
     saved = record["checkpoint"]["state"]
     for index, entry in enumerate(states(optimizer)):
         want = {name: t for name, t in saved[index].items() if not name.startswith("fusestep_")}
+        if path.stem == "prodigy-f16":
+            want = {name: t.float() if t.dtype == torch.half else t for name, t in want.items()}
         assert_identical({name: t.cpu() for name, t in entry.items()}, want)
 
     moves, pooled = kept.next_moves(optimizer)

@@ -78,3 +78,13 @@ def test_groups_must_agree_on_what_decides_d(name, value):
     set_gradients(parameters_of(optimizer))
     with refused(optimizer, ValueError, "group 2", name):
         optimizer.step()
+
+
+@pytest.mark.parametrize("state_format", ["f16", {"exp_avg_sq": "f16"}], ids=str)
+def test_f16_state_is_refused(state_format):
+    with pytest.raises(ValueError, match="state_format cannot be 'f16'"):
+        PRODIGY.build(weights(), state_format=state_format)
+    optimizer = train(PRODIGY.build(weights()), 1)
+    optimizer.param_groups[0]["state_format"] = state_format
+    with refused(optimizer, ValueError, "state_format cannot be 'f16'"):
+        optimizer.step()

@@ -12,7 +12,7 @@ from torch.distributed.tensor import DTensor, Shard
 from support import everything, ranks
 from support.checkpointing import get, put, save
 from support.checks import UPDATE_ERROR, assert_identical, assert_stores, states
-from support.everything import FORMAT_NAMES, RULE_NAMES, contents
+from support.everything import FORMAT_NAMES, PAIRS, RULE_NAMES, contents
 from support.sharding import spread
 from support.storage import decode_state, decode_window, formats_of
 from support.tensors import DTYPES, gradient, parameters_of, weights
@@ -29,8 +29,9 @@ CROSSING = [("adamw", fmt) for fmt in FORMAT_NAMES] + [("automagic3", "f32")]
 def choose_cases(exhaustive):
     """Each rule with one format, unless all are wanted, since each pair has kernels of its own."""
     if exhaustive:
-        return [(rule, fmt) for rule in RULE_NAMES for fmt in FORMAT_NAMES]
-    turns = [(rule, FORMAT_NAMES[i % len(FORMAT_NAMES)]) for i, rule in enumerate(RULE_NAMES)]
+        return PAIRS
+    by_rule = [[pair for pair in PAIRS if pair[0] == rule] for rule in RULE_NAMES]
+    turns = [pairs[i % len(pairs)] for i, pairs in enumerate(by_rule)]
     return list(dict.fromkeys(turns + CROSSING))
 
 

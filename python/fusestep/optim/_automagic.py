@@ -29,10 +29,10 @@ class _Automagic(FusedOptimizer):
     def _translate(self, group: Group) -> Group:
         return group | {"lr": group.get("starting_lr", group["lr"])}
 
-    def _kept_on_load(self, group: Group) -> Iterable[str]:
+    def _kept_on_load(self, group: Group, saved: Group) -> Iterable[str]:
         # Storage that was left open follows the checkpoint, as in every class.
         settings = self.defaults.keys() - {*STORAGE_DEFAULTS, "master_weights"}
-        return settings.union(super()._kept_on_load(group))
+        return settings.union(super()._kept_on_load(group, saved))
 
     def get_learning_rates(self) -> list[float]:
         """Each group's present rate. This waits for a GPU."""

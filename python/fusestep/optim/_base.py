@@ -87,7 +87,7 @@ class FusedOptimizer(torch.optim.Optimizer):
         """Complete a new group."""
         group.update(_group_state.fresh(self._rule))
 
-    def _kept_on_load(self, group: Group) -> Iterable[str]:
+    def _kept_on_load(self, group: Group, saved: Group) -> Iterable[str]:
         return _checkpoint.kept_settings(group)
 
     def _translate(self, group: Group) -> Group:

@@ -62,7 +62,7 @@ def read(optimizer: FusedOptimizer, checkpoint: dict[str, Any]) -> Loaded:
         checkpoint = optimizer._upgrade(checkpoint)
     groups = []
     for number, (group, saved) in enumerate(zip(present, checkpoint["param_groups"], strict=True)):
-        merged = _merge(group, saved, optimizer._kept_on_load(group))
+        merged = _merge(group, saved, optimizer._kept_on_load(group, saved))
         groups.append(merged | _group_state.read(rule, number, saved))
     state = _read_state(optimizer, groups, checkpoint, foreign=foreign)
     return Loaded(groups, state, _read_grad_norm(checkpoint["param_groups"]))

@@ -127,8 +127,8 @@ class MuonWithAdamW(_Orthogonalizing):
             raise ValueError("a group has the key 'weight_decay', which MuonWithAdamW calls 'wd'")
         return super()._translate(group)
 
-    def _kept_on_load(self, group: Group) -> list[str]:
-        return [*super()._kept_on_load(group), "use_muon"]
+    def _kept_on_load(self, group: Group, saved: Group) -> list[str]:
+        return [*super()._kept_on_load(group, saved), "use_muon"]
 
 
 def _as_groups(params: Params | None, *, use_muon: bool) -> list[Group]:

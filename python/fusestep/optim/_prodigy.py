@@ -9,7 +9,7 @@ import torch
 from fusestep.optim._arguments import Number, arguments
 from fusestep.optim._base import Closure, FusedOptimizer, Params
 from fusestep.optim._engine import Engine
-from fusestep.optim._settings import Group
+from fusestep.optim._settings import Group, format_of
 
 # Each group works out d for itself, from the same sums, and these would make the results differ.
 _SHARED = ("d0", "d_coef", "growth_rate", "beta3")
@@ -66,7 +66,20 @@ class Prodigy(FusedOptimizer):
         for name, (only, reason) in _FIXED.items():
             if group.get(name, only) != only:
                 raise NotImplementedError(f"{name}={group[name]!r} is not supported: {reason}")
+        if self._has_f16_state(group):
+            raise ValueError(
+                "state_format cannot be 'f16': Prodigy's state is scaled by d, so it would vanish "
+                "and the steps explode; use 'bf16'"
+            )
         return group | {"buffered": not (_has_betas(group) and group["betas"][0] == 0)}
+
+    def _has_f16_state(self, group: Group) -> bool:
+        return any(format_of(group.get("state_format"), s.name) == "f16" for s in self._rule.states)
+
+    def _kept_on_load(self, group: Group, saved: Group) -> list[str]:
+        # A checkpoint with such state opens, in the optimizer's own format.
+        widened = ["state_format"] if self._has_f16_state(saved) else []
+        return [*super()._kept_on_load(group, saved), *widened]
 
     def _configure(self, engine: Engine, groups: Sequence[Group]) -> None:
         super()._configure(engine, groups)

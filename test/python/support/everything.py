@@ -1,5 +1,6 @@
 """Every shipped rule and format, found in the source tree so that a new one cannot be left out."""
 
+import itertools
 import re
 from pathlib import Path
 
@@ -16,6 +17,7 @@ FORMAT_NAMES = sorted(
     for path in (_SPECS / "formats").glob("*.mlir")
     for name in re.findall(r"^optim\.format @(\w+)", path.read_text(), re.MULTILINE)
 )
+PAIRS = [pair for pair in itertools.product(RULE_NAMES, FORMAT_NAMES) if pair != ("prodigy", "f16")]
 
 # Elsewhere the class has the rule's name, less its underscores.
 _CLASS_NAMES = {"galore": "GaLoreAdamW"}

@@ -1,6 +1,5 @@
 """The checkpoints that are kept for later releases to open: one of each rule and format."""
 
-import itertools
 import math
 from pathlib import Path
 
@@ -15,8 +14,7 @@ _SAVED_AFTER = 4
 
 
 def wanted():
-    pairs = itertools.product(everything.RULE_NAMES, everything.FORMAT_NAMES)
-    return [FOLDER / f"{rule}-{fmt}.pt" for rule, fmt in pairs]
+    return [FOLDER / f"{rule}-{fmt}.pt" for rule, fmt in everything.PAIRS]
 
 
 def _pattern(shape, seed):

@@ -36,7 +36,11 @@ def _choose(row, cases):
         ("f32", "dynamic8"),
         ("bf16", "bf16"),
         ("f16", "f16"),
-    ][_rank(row.class_name) % 5]
+    ]
+    if row.class_name == "Prodigy":
+        # It refuses f16 state.
+        narrow.pop()
+    narrow = narrow[_rank(row.class_name) % len(narrow)]
     wanted = [("f32", "f32"), narrow]
     if row.label:
         wanted = wanted[:1]
