@@ -17,24 +17,21 @@ from support.checks import (
 )
 from support.originals import DEPRECATED, in_f64
 from support.table import CATALOGUE, CATALOGUE_OPTIONS
-from support.tensors import exact, gradient, parameter, parameters_of, train, twins, weights
+from support.tensors import (
+    exact,
+    falling,
+    gradient,
+    parameter,
+    parameters_of,
+    train,
+    twins,
+    weights,
+)
 
 pytestmark = [pytest.mark.each_rule, pytest.mark.filterwarnings(f"ignore:{DEPRECATED}")]
 
 every_class = pytest.mark.parametrize("row", CATALOGUE, ids=str)
 every_option = pytest.mark.parametrize("row", [*CATALOGUE, *CATALOGUE_OPTIONS], ids=str)
-
-
-def in_two_groups(build, params):
-    """With a falling rate, which corrected decay and ASGD's late use of it need to show."""
-
-    def lower(optimizer, *_):
-        for group in optimizer.param_groups:
-            group["lr"] *= 0.9
-
-    optimizer = build([{"params": params[:1]}, {"params": params[1:]}])
-    optimizer.register_step_post_hook(lower)
-    return optimizer
 
 
 def original(row):
@@ -43,9 +40,9 @@ def original(row):
 
 @every_option
 def test_a_run_follows_the_original(row):
-    optimizer = in_two_groups(row.build, weights())
+    optimizer = falling(row.build, weights())
     with in_f64():
-        assert_trains_like(optimizer, lambda copies: in_two_groups(original(row), copies), 9)
+        assert_trains_like(optimizer, lambda copies: falling(original(row), copies), 9)
 
 
 @every_class

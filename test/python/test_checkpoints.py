@@ -1,6 +1,5 @@
 """Saving, resuming, and loading into another format."""
 
-import io
 import itertools
 
 import pytest
@@ -9,6 +8,7 @@ import torch
 from support.checks import (
     UPDATE_ERROR,
     assert_identical,
+    assert_resumes,
     assert_stores,
     checked_training,
     group_settings,
@@ -17,31 +17,7 @@ from support.checks import (
 )
 from support.storage import FORMATS, decode_state, formats_of
 from support.table import CLASSES, LIKE_TORCH, WITH_MOMENTS
-from support.tensors import DTYPES, parameter, parameters_of, train, weights
-
-
-def through_a_file(checkpoint):
-    file = io.BytesIO()
-    torch.save(checkpoint, file)
-    file.seek(0)
-    return torch.load(file, weights_only=True)
-
-
-def copied_weights(optimizer):
-    return [
-        parameter(param, param.dtype).requires_grad_(param.requires_grad)
-        for param in parameters_of(optimizer)
-    ]
-
-
-def assert_resumes(row, params, saved_after):
-    original = train(row.build(params), saved_after)
-    resumed = row.build(copied_weights(original))
-    resumed.load_state_dict(through_a_file(original.state_dict()))
-    assert_identical(snapshot(resumed), snapshot(original))
-    for optimizer in (original, resumed):
-        train(optimizer, 3, start=saved_after)
-    assert_identical(snapshot(resumed), snapshot(original))
+from support.tensors import DTYPES, parameters_of, through_a_file, train, twins, weights
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -49,25 +25,25 @@ def assert_resumes(row, params, saved_after):
 @pytest.mark.each_rule
 def test_resuming_changes_no_bit(rule, dtype, fmt):
     row = rule.using(state_format=fmt, min_8bit_size=50)
-    assert_resumes(row, weights(dtype=DTYPES[dtype]), saved_after=2)
+    assert_resumes(row.build, weights(dtype=DTYPES[dtype]), saved_at=2)
 
 
 @pytest.mark.standin
 @pytest.mark.parametrize("row", CLASSES, ids=str)
 def test_every_class_resumes_with_its_default_format(row):
-    assert_resumes(row, weights([(4100,), (70,)], torch.bfloat16), saved_after=2)
+    assert_resumes(row.build, weights([(4100,), (70,)], torch.bfloat16), saved_at=2)
 
 
 @pytest.mark.standin
 def test_resuming_from_before_the_first_step(stored_rule):
-    assert_resumes(stored_rule, weights(), saved_after=0)
+    assert_resumes(stored_rule.build, weights(), saved_at=0)
 
 
 @pytest.mark.standin
 def test_resuming_with_a_frozen_parameter(stored_rule):
     params = weights()
     params[0].requires_grad_(False)
-    assert_resumes(stored_rule, params, saved_after=2)
+    assert_resumes(stored_rule.build, params, saved_at=2)
 
 
 @pytest.mark.parametrize("saved_after", [0, 2])
@@ -98,7 +74,7 @@ def test_the_checkpoint_names_its_rule_and_version_inside_each_group(rule):
 @pytest.mark.rules(LIKE_TORCH)
 def test_hyperparameters_come_from_the_checkpoint(rule):
     source = train(rule.build(weights()), 1)
-    target = rule.build(copied_weights(source), **rule.without_decay().settings | {"lr": 0.5})
+    target = rule.build(twins(parameters_of(source)), **rule.without_decay().settings | {"lr": 0.5})
     target.load_state_dict(through_a_file(source.state_dict()))
     assert group_settings(target) == group_settings(source)
     checked_training(target, rule)
@@ -118,7 +94,7 @@ def test_loading_shares_nothing_with_the_source(stored_rule):
 @pytest.mark.parametrize("fmt", FORMATS)
 def test_the_default_format_gives_way_to_the_checkpoint(rule, fmt, dtype):
     source = train(rule.build(weights([(4100,), (70,)], DTYPES[dtype]), state_format=fmt), 2)
-    target = rule.build(copied_weights(source))
+    target = rule.build(twins(parameters_of(source)))
     target.load_state_dict(through_a_file(source.state_dict()))
     assert_identical(snapshot(train(target, 2)), snapshot(train(source, 2)))
 
@@ -128,7 +104,7 @@ def test_the_default_format_gives_way_to_the_checkpoint(rule, fmt, dtype):
 @pytest.mark.rules(WITH_MOMENTS)
 def test_an_explicit_format_converts_the_checkpoint(rule, saved, chosen):
     source = train(rule.build(weights([(4100,)]), state_format=saved), 2)
-    target = rule.build(copied_weights(source), state_format=chosen)
+    target = rule.build(twins(parameters_of(source)), state_format=chosen)
     target.load_state_dict(through_a_file(source.state_dict()))
 
     [old], [new] = states(source), states(target)

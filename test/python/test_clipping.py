@@ -6,25 +6,19 @@ import pytest
 import torch
 
 from support.checks import (
-    ROUNDING,
     assert_identical,
+    assert_reports_the_norm,
     assert_trains_like,
     checked_step,
     checked_training,
     snapshot,
 )
 from support.table import ADAFACTOR, ADAM, ADAMW, PLAIN_SGD, SGD
-from support.tensors import DTYPES, exact, gradient, parameter, set_gradients, train, weights
+from support.tensors import DTYPES, gradient, parameter, set_gradients, train, weights
 
 # The norms of the first steps are about 19, 2, 6, 38 and 1, so this clips some of them.
 LIMIT = 3.14159
 CLIPPED = ADAMW.setting(max_grad_norm=LIMIT)
-
-
-def assert_reports_the_norm(optimizer, gradients):
-    want = math.hypot(*(exact(grad).norm() for grad in gradients))
-    error = (2 + math.sqrt(sum(grad.numel() for grad in gradients))) * ROUNDING
-    assert float(optimizer.grad_norm) == pytest.approx(want, rel=error, abs=0)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """Every row of the table, for every weight type and state format."""
 
+import functools
+
 import pytest
 
 from support import references
@@ -69,38 +71,34 @@ def expected_format(row, param, fmt):
     return "f32" if fmt not in DTYPES and param.numel() < MIN_8BIT_SIZE else fmt
 
 
-def follow(reference, row, starts, gradients, weight_format, state_formats):
+@functools.lru_cache(maxsize=8)
+def follow(reference, number, dtype, weight_format, state_formats):
     """Where `reference` takes weights in these formats, and the bounds on f32 error on the way."""
-    weights, states, errors, pooled = list(starts), [{}] * len(starts), [0.0] * len(starts), {}
-    for t, grads in enumerate(gradients, start=1):
-        members = [(p, exact(g), s, t) for p, g, s in zip(weights, grads, states, strict=True)]
+    row, ends = ROWS[number], list(map(exact, weights(SHAPES, DTYPES[dtype])))
+    states, errors, pooled = [{}] * len(ends), [0.0] * len(ends), {}
+    for step in range(STEPS):
+        grads = [exact(gradient(p.shape, step, i).to(DTYPES[dtype])) for i, p in enumerate(ends)]
+        members = [(*member, step + 1) for member in zip(ends, grads, states, strict=True)]
         results, pooled = references.step_group(reference, members, pooled, **row.settings)
         for index, (moved, state) in enumerate(results):
             relative = UPDATE_ERROR if row.is_elementwise else reduction_error(moved.numel())
-            errors[index] += arithmetic_error(weights[index], moved, relative)
-            weights[index] = stored(moved, weight_format)
+            errors[index] += arithmetic_error(ends[index], moved, relative)
+            ends[index] = stored(moved, weight_format)
             states[index] = {
                 name: stored(x, "f32" if name in precise_in(state) else state_formats[index], name)
                 for name, x in state.items()
             }
-    return weights, errors
+    return ends, errors
 
 
 def assert_follows(reference, row, dtype, fmt):
     params, optimizer = build(row, dtype, fmt)
-    starts = [exact(param) for param in params]
     train(optimizer, STEPS)
-    gradients = [
-        [gradient(param.shape, step, index).to(param.dtype) for index, param in enumerate(params)]
-        for step in range(STEPS)
-    ]
-    formats = [expected_format(row, param, fmt) for param in params]
-    wants, f32_errors = follow(reference, row, starts, gradients, dtype, formats)
-    in_f32, _ = follow(reference, row, starts, gradients, "f32", ["f32"] * len(params))
-    for index, (param, want) in enumerate(zip(params, wants, strict=True)):
-        travelled = (want - starts[index]).norm()
-        tolerance = (f32_errors[index] + TIE_SHARE * (want - in_f32[index]).norm()) / travelled
-        assert (exact(param) - want).norm() / travelled <= tolerance
+    run = functools.partial(follow, reference, ROWS.index(row), dtype)
+    wants, f32_errors = run(dtype, tuple(expected_format(row, param, fmt) for param in params))
+    in_f32, _ = run("f32", ("f32",) * len(params))
+    for param, want, error, wide in zip(params, wants, f32_errors, in_f32, strict=True):
+        assert (exact(param) - want).norm() <= error + TIE_SHARE * (want - wide).norm()
 
 
 @pytest.mark.standin
@@ -132,7 +130,7 @@ def test_whole_run_follows_the_reference(row, dtype, fmt):
 
 
 @pytest.mark.parametrize(
-    ("row", "dtype", "fmt"), cells(row for row in ROWS if row.torch_class and not row.is_sampled)
+    ("row", "dtype", "fmt"), cells(row for row in ROWS if row.torch_class and not row.has_original)
 )
 def test_whole_run_follows_torch(row, dtype, fmt):
     assert_follows(Original("torch.optim", row.class_name), row, dtype, fmt)

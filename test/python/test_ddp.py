@@ -1,25 +1,23 @@
 """Stepping in backward on two ranks, which are real processes that talk over loopback."""
 
-import contextlib
-import datetime
-import os
-import traceback
-
 import pytest
 import torch
 import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 
-from support import processes
+from fusestep.optim import build_optimizer
+from support import processes, ranks
+from support.everything import RULE_NAMES
+from support.tensors import parameters_of
 
 pytestmark = pytest.mark.host_only
 
 RANKS = 2
-SCENARIOS = {}
+SCENARIOS = []
 
 
 def scenario(function):
-    SCENARIOS[function.__name__] = function
+    SCENARIOS.append(function)
     return function
 
 
@@ -38,10 +36,11 @@ class Model(torch.nn.Module):
 
 
 def build(name, model, **keywords):
-    # The server that these processes are forked from does not load fusestep.
-    import fusestep.optim
-
-    return getattr(fusestep.optim, name)(model.named_parameters(), lr=0.01, **keywords)
+    named = [pair for pair in model.named_parameters() if name != "muon" or pair[1].ndim > 1]
+    optimizer = build_optimizer(name, named, 0.01, max_grad_norm=None, **keywords)
+    if hasattr(optimizer, "train"):
+        optimizer.train()
+    return optimizer
 
 
 def assert_matches_stepping_after(name, iteration, dtype=torch.float32, **wrapping):
@@ -53,8 +52,8 @@ def assert_matches_stepping_after(name, iteration, dtype=torch.float32, **wrappi
             optimizer.register_ddp_hook(model)
         for step in range(4):
             iteration(model, optimizer, step)
-            assert all(param.grad is None for param in model.parameters()) == early
-            if not (early and name == "LoMo"):
+            assert all(param.grad is None for param in parameters_of(optimizer)) == early
+            if not (early and name == "lomo"):
                 optimizer.step()
                 optimizer.zero_grad()
         digests.append(processes.digest(optimizer))
@@ -65,12 +64,6 @@ def assert_matches_stepping_after(name, iteration, dtype=torch.float32, **wrappi
 
 def one_pass(model, optimizer, step):
     model(step).backward()
-
-
-@scenario
-def the_hook_averages_first():
-    for name in ("AdamW", "LoMo"):
-        assert_matches_stepping_after(name, one_pass)
 
 
 @scenario
@@ -135,32 +128,19 @@ def the_model_outlives_its_optimizer():
     assert torch.equal(total, RANKS * mine)
 
 
-def run_rank(folder):
-    """Each scenario's traceback, or None. After a failure the ranks are out of step."""
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-    torch.set_num_threads(1)
-    store = dist.FileStore(str(folder / "store"), RANKS)
-    rank, timeout = store.add("rank", 1) - 1, datetime.timedelta(seconds=120)
-    dist.init_process_group("gloo", store=store, rank=rank, world_size=RANKS, timeout=timeout)
-    outcomes = {}
-    with contextlib.ExitStack() as cleanup:
-        cleanup.callback(dist.destroy_process_group)
-        for name, function in SCENARIOS.items():
-            try:
-                outcomes[name] = function()
-            except (Exception, pytest.fail.Exception):
-                outcomes[name] = traceback.format_exc()
-                break
-    return outcomes
+def run_scenarios(names):
+    for name in names:
+        assert_matches_stepping_after(name, one_pass)
+    for function in SCENARIOS:
+        function()
 
 
-def test_every_scenario(tmp_path):
+def test_every_scenario(request):
     # Starting the ranks costs more than all the scenarios, so they share one start.
-    for exit_code, outcomes in processes.run_many(RANKS, run_rank, tmp_path):
-        assert exit_code == 0
-        for name, failure in outcomes.items():
-            assert failure is None, f"{name}\n{failure}"
-        assert outcomes.keys() == SCENARIOS.keys()
+    # Prodigy refuses to step in backward.
+    every = [name for name in RULE_NAMES if name != "prodigy"]
+    names = every if request.config.getoption("exhaustive") else ["adamw", "lomo"]
+    ranks.run(RANKS, run_scenarios, names)
 
 
 def test_the_hook_needs_a_wrapped_model():

@@ -10,7 +10,7 @@ from support import dynamic8
 from support.checks import assert_identical, snapshot
 from support.dynamic8 import BLOCK, SIGNED_ZERO
 from support.storage import decode_state, formats_of, is_signed, precise_in
-from support.table import WITH_MOMENTS
+from support.table import GALORE, WITH_MOMENTS, all_but
 from support.tensors import DEVICE, exact, gradient, noise, parameter, train, weights
 
 pytestmark = pytest.mark.standin
@@ -194,7 +194,7 @@ def test_the_weight_moves_by_the_unrounded_moments(rule):
 
 
 @pytest.mark.parametrize("shape", [(4096,), (17, 241), (3, 5, 7, 41)], ids=str)
-@pytest.mark.rules(WITH_MOMENTS)
+@pytest.mark.rules(all_but(GALORE, among=WITH_MOMENTS))
 def test_state_takes_a_byte_an_element_and_four_a_block(rule, shape):
     [param] = weights([shape])
     state = train(rule.build([param], state_format="dynamic8"), 1).state[param]

@@ -7,7 +7,7 @@ import torch
 
 from support.checks import assert_identical, checked_step, checked_training
 from support.storage import FORMATS, formats_of
-from support.table import ADAMW, ADEMAMIX, PRODIGY, WITH_MOMENTS
+from support.table import ADAMW, ADEMAMIX, PRODIGY, WITH_MOMENTS, all_but
 from support.tensors import DTYPES, gradient, weights
 
 
@@ -31,7 +31,7 @@ def test_a_format_for_each_state(choice):
     assert formats_of(optimizer.state[param]) == default | choice
 
 
-@pytest.mark.rules([row for row in WITH_MOMENTS if row != PRODIGY])
+@pytest.mark.rules(all_but(PRODIGY, among=WITH_MOMENTS))
 def test_a_format_for_each_group(rule):
     *params, last = weights([(4100,)] * (len(FORMATS) + 1))
     groups = [{"params": [p], "state_format": fmt} for p, fmt in zip(params, FORMATS, strict=True)]

@@ -13,8 +13,8 @@ from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, 
 import fusestep.optim
 from support import ranks
 from support.checks import assert_identical
-from support.sharding import GALORE, gathered
-from support.table import ADAMW, AUTOMAGIC4, LAMB, SCHEDULED_ADEMAMIX
+from support.sharding import gathered
+from support.table import ADAMW, AUTOMAGIC4, GALORE, LAMB, LOMO, SCHEDULED_ADEMAMIX
 
 pytestmark = pytest.mark.host_only
 
@@ -65,7 +65,7 @@ BUILDERS = {
     "LAMB": LAMB.build,
     "Muon": muon,
     "GaLore": GALORE.build,
-    "LoMo": functools.partial(fusestep.optim.LoMo, in_backward=False),
+    "LoMo": LOMO.build,
 }
 IN_BACKWARD = ["AdamW", "Automagic4", "Muon", "LoMo"]
 

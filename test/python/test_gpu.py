@@ -7,7 +7,7 @@ import torch
 
 from support.checks import assert_identical, assert_same_bits
 from support.devices import gpu_of, placed
-from support.table import CPU_ADAM, ELEMENTWISE, LIKE_TORCH
+from support.table import CPU_ADAM, ELEMENTWISE, GALORE, LIKE_TORCH, all_but
 from support.tensors import DTYPES, gradient, parameters_of, set_gradients, train, twins, weights
 
 pytestmark = pytest.mark.real_gpu
@@ -92,9 +92,10 @@ def test_copies_from_the_host_are_ordered_on_the_callers_stream():
 
 
 @two_gpus
-@pytest.mark.rules(ELEMENTWISE)
-@pytest.mark.parametrize("gpus", [[1, 1, 1], [1, 0, 1]], ids=str)
-def test_weights_on_another_gpu_than_the_current_one(stored_rule, gpus):
+@pytest.mark.parametrize("split", [False, True])
+def test_weights_on_another_gpu_than_the_current_one(rule, stored_rule, split):
+    # Weights that share a sum must share a device.
+    gpus = [1, 0, 1] if split and rule in ELEMENTWISE else [1, 1, 1]
     params = [twins([param], gpu)[0] for param, gpu in zip(weights(SHAPES), gpus, strict=True)]
     with torch.cuda.device(0):
         optimizer = train(stored_rule.build(params), 2)
@@ -103,6 +104,8 @@ def test_weights_on_another_gpu_than_the_current_one(stored_rule, gpus):
     assert_same_bits(optimizer, train(stored_rule.build(weights(SHAPES)), 2))
 
 
+# GaLore waits, to learn whether a basis is due.
+@pytest.mark.rules(all_but(GALORE))
 @pytest.mark.parametrize("earlier_steps", [0, 1])
 @pytest.mark.parametrize("lr_on_gpu", [False, True], ids=["lr a number", "lr a tensor"])
 def test_a_step_does_not_wait_for_the_gpu(stored_rule, earlier_steps, lr_on_gpu):
@@ -115,7 +118,7 @@ def test_a_step_does_not_wait_for_the_gpu(stored_rule, earlier_steps, lr_on_gpu)
     assert_same_bits(optimizer, train(stored_rule.build(weights(SHAPES), lr=lr), earlier_steps + 1))
 
 
-@pytest.mark.rules(LIKE_TORCH)
+@pytest.mark.rules(all_but(GALORE, among=LIKE_TORCH))
 def test_a_captured_step_is_replayed_with_a_changing_rate(stored_rule):
     # Only these two classes have the keyword, and none needs it.
     keywords = {"capturable": True} if stored_rule.class_name in ("Adam", "AdamW") else {}

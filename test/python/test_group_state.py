@@ -1,9 +1,5 @@
 """State that belongs to a group lives in its dict, and goes wherever that does."""
 
-import copy
-import io
-import pickle
-
 import pytest
 import torch
 from torch.distributed.checkpoint import state_dict as distributed
@@ -12,7 +8,16 @@ import fusestep
 from support.checks import assert_identical, refused, snapshot
 from support.devices import gpu_of, placed
 from support.table import AUTOMAGIC4
-from support.tensors import parameter, parameters_of, set_gradients, train, twins, weights
+from support.tensors import (
+    DUPLICATORS,
+    parameter,
+    parameters_of,
+    set_gradients,
+    through_a_file,
+    train,
+    twins,
+    weights,
+)
 
 NAMES = ("rate", "reference")
 
@@ -60,19 +65,13 @@ def test_each_group_has_its_own_from_the_start():
 @pytest.mark.standin
 @pytest.mark.parametrize("steps", [0, 4])
 def test_resumes_uncast_from_a_file(steps):
-    saved, file = trained(steps, torch.bfloat16), io.BytesIO()
-    torch.save(saved.state_dict(), file)
-    file.seek(0)
+    saved = trained(steps, torch.bfloat16)
     resumed = fresh_like(saved)
-    resumed.load_state_dict(torch.load(file, weights_only=True))
+    resumed.load_state_dict(through_a_file(saved.state_dict()))
     assert_continue_alike(resumed, saved)
 
 
-@pytest.mark.parametrize(
-    "duplicate",
-    [copy.deepcopy, lambda value: pickle.loads(pickle.dumps(value))],
-    ids=["deepcopy", "pickle"],
-)
+@pytest.mark.parametrize("duplicate", DUPLICATORS)
 def test_a_copy_has_its_own(duplicate):
     original = trained()
     assert_continue_alike(duplicate(original), original)

@@ -2,7 +2,6 @@
 
 import copy
 import gc
-import pickle
 import threading
 import weakref
 
@@ -11,8 +10,10 @@ import torch
 from torch.utils.checkpoint import checkpoint
 
 from support.checks import assert_identical, refused, snapshot
-from support.table import ADAMW, AUTOMAGIC4, GROUPWISE
-from support.tensors import gradient, parameters_of, weights
+from support.table import ADAMW, AUTOMAGIC4, GROUPWISE, LOMO, all_but
+from support.tensors import DUPLICATORS, backward, gradient, parameters_of, weights
+
+pytestmark = pytest.mark.rules(GROUPWISE)
 
 
 def build(rule, params, in_backward=True, **keywords):
@@ -22,11 +23,6 @@ def build(rule, params, in_backward=True, **keywords):
 def pair(rule, make=weights, **keywords):
     """An optimizer that steps in backward, and one that steps after it."""
     return [build(rule, make(), early, **keywords) for early in (True, False)]
-
-
-def backward(params, step):
-    terms = [(p * gradient(p.shape, step, i).to(p.dtype)).sum() for i, p in enumerate(params)]
-    sum(terms).backward()
 
 
 def run(optimizer, steps, start=0):
@@ -49,7 +45,6 @@ def assert_steps_in_backward(optimizer):
     assert not any(map(torch.equal, params, before))
 
 
-@pytest.mark.rules(GROUPWISE)
 def test_same_bits_as_after_backward(rule):
     early, late = (run(optimizer, 5) for optimizer in pair(rule))
     assert_agree(early, late)
@@ -65,8 +60,8 @@ def test_same_bits_with_stochastic_rounding_and_a_master(row):
     assert_agree(*(run(optimizer, 4) for optimizer in both))
 
 
-def test_a_schedule_takes_effect_at_once():
-    both = pair(ADAMW)
+def test_a_schedule_takes_effect_at_once(rule):
+    both = pair(rule)
     for optimizer in both:
         schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 0.1, total_iters=3)
         for step in range(4):
@@ -140,10 +135,9 @@ def test_passes_on_several_threads():
     assert_agree(early, run(late, 4))
 
 
-@pytest.mark.parametrize("row", [ADAMW, AUTOMAGIC4], ids=str)
 @pytest.mark.parametrize("holds_last", [False, True])
-def test_held_gradients_accumulate(row, holds_last):
-    early, late = pair(row)
+def test_held_gradients_accumulate(rule, holds_last):
+    early, late = pair(rule)
     for step in range(0, 12, 3):
         for optimizer in (early, late):
             params = parameters_of(optimizer)
@@ -159,9 +153,10 @@ def test_held_gradients_accumulate(row, holds_last):
     assert_agree(early, late)
 
 
-def test_a_second_gradient_is_refused_and_kept():
+@pytest.mark.rules(all_but(LOMO, among=GROUPWISE))
+def test_a_second_gradient_is_refused_and_kept(rule):
     [param] = weights([(3,)])
-    optimizer = build(ADAMW, [("bias", param)])
+    optimizer = build(rule, [("bias", param)])
     backward([param], 0)
     with refused(optimizer, RuntimeError, "'bias'", "second gradient", "hold_updates"):
         backward([param], 1)
@@ -170,7 +165,7 @@ def test_a_second_gradient_is_refused_and_kept():
         optimizer.step()
     optimizer.zero_grad()
     optimizer.step()
-    assert_agree(run(optimizer, 1, start=1), run(ADAMW.build(weights([(3,)])), 2))
+    assert_agree(run(optimizer, 1, start=1), run(build(rule, weights([(3,)]), False), 2))
 
 
 def test_training_goes_on_after_a_pass_that_fails():
@@ -191,21 +186,20 @@ def shared_layer_loss(weight, *, reentrant):
     return x.sum()
 
 
-def test_a_shared_layer_under_checkpointing():
-    both = pair(ADAMW, lambda: weights([(4, 4)]))
+def test_a_shared_layer_under_checkpointing(rule):
+    both = pair(rule, lambda: weights([(4, 4)]))
     for optimizer in both:
         shared_layer_loss(*parameters_of(optimizer), reentrant=False).backward()
         optimizer.step()
     assert_agree(*both)
 
 
-def test_a_shared_layer_under_reentrant_checkpointing_is_refused():
-    optimizer = build(ADAMW, weights([(4, 4)]))
+def test_a_shared_layer_under_reentrant_checkpointing_is_refused(rule):
+    optimizer = build(rule, weights([(4, 4)]))
     with pytest.raises(RuntimeError, match="use_reentrant=False"):
         shared_layer_loss(*parameters_of(optimizer), reentrant=True).backward()
 
 
-@pytest.mark.rules(GROUPWISE)
 def test_clipping_is_refused(rule):
     with pytest.raises(ValueError, match=r"max_grad_norm.*in_backward"):
         rule.build(weights(), in_backward=True, max_grad_norm=1.0)
@@ -218,11 +212,11 @@ def test_clipping_that_is_turned_on_later_is_refused():
         backward(parameters_of(optimizer), 1)
 
 
-def test_a_dropped_optimizer_takes_its_hooks_without_the_collector():
+def test_a_dropped_optimizer_takes_its_hooks_without_the_collector(rule):
     params = weights()
     gc.disable()
     try:
-        watched = weakref.ref(run(build(AUTOMAGIC4, params), 2))
+        watched = weakref.ref(run(build(rule, params), 2))
         assert watched() is None
     finally:
         gc.enable()
@@ -239,11 +233,7 @@ def test_the_newest_optimizer_gets_the_gradients():
     assert_steps_in_backward(old)
 
 
-@pytest.mark.parametrize(
-    "duplicate",
-    [copy.deepcopy, lambda value: pickle.loads(pickle.dumps(value))],
-    ids=["deepcopy", "pickle"],
-)
+@pytest.mark.parametrize("duplicate", DUPLICATORS)
 def test_a_copy_hooks_its_own_weights(duplicate):
     original = run(build(AUTOMAGIC4, weights()), 3)
     before = snapshot(original)

@@ -41,6 +41,16 @@ def train_with_little_space(directory, on_overflow):
     return train_with_cache(directory)
 
 
+def train_without_privilege(directory):
+    """Root may write anywhere. Another user may not reach the directory by its whole path."""
+    os.chdir(directory)
+    if os.geteuid() == 0:
+        # Whatever is imported on first use must be read before.
+        ELEMENTWISE[0].build([{"params": []}])
+        os.seteuid(65534)
+    return train_with_cache(".")
+
+
 def train_with_xdg_cache(directory):
     os.environ.pop("FUSESTEP_CACHE_DIR", None)
     os.environ["XDG_CACHE_HOME"] = os.environ["HOME"] = str(directory)
@@ -112,10 +122,10 @@ def test_a_full_disk(tmp_path, want):
     assert listing(tmp_path) == {}
 
 
-@pytest.mark.skipif(os.geteuid() == 0, reason="root may write anywhere")
 def test_a_read_only_directory(tmp_path, want):
     tmp_path.chmod(0o555)
-    assert processes.run(train_with_cache, tmp_path) == want
+    assert processes.run(train_without_privilege, tmp_path) == want
+    assert listing(tmp_path) == {}
 
 
 def test_a_directory_that_cannot_be_made(tmp_path, want):

@@ -1,5 +1,7 @@
 """LAMB, against its reference and against timm's."""
 
+from functools import partial
+
 import pytest
 import torch
 
@@ -7,7 +9,7 @@ import fusestep.optim
 from support.checks import assert_trains_like, checked_step, checked_training
 from support.storage import FORMATS, formats_of
 from support.table import LAMB
-from support.tensors import DTYPES, parameter, set_gradients, weights
+from support.tensors import DTYPES, falling, parameter, set_gradients, weights
 
 SHAPES = [(19, 37), (3, 2, 5, 3), (75,)]
 
@@ -38,18 +40,6 @@ OPTIONS = {
 }
 
 
-def with_falling_rate(cls, params, keywords):
-    """Two groups, since the clipping norm spans them; the corrected decay needs a changing rate."""
-
-    def lower(optimizer, *_):
-        for group in optimizer.param_groups:
-            group["lr"] *= 0.8
-
-    optimizer = cls([{"params": params[:1]}, {"params": params[1:]}], **({"lr": 0.05} | keywords))
-    optimizer.register_step_post_hook(lower)
-    return optimizer
-
-
 @pytest.mark.parametrize(
     "keywords",
     [
@@ -58,9 +48,11 @@ def with_falling_rate(cls, params, keywords):
     ],
 )
 def test_a_run_follows_timm(keywords):
-    theirs = pytest.importorskip("timm.optim").Lamb
-    optimizer = with_falling_rate(fusestep.optim.Lamb, weights(SHAPES), keywords)
-    assert_trains_like(optimizer, lambda copies: with_falling_rate(theirs, copies, keywords), 7)
+    ours, theirs = (
+        partial(library.Lamb, **{"lr": 0.05} | keywords)
+        for library in (fusestep.optim, pytest.importorskip("timm.optim"))
+    )
+    assert_trains_like(falling(ours, weights(SHAPES)), partial(falling, theirs), 7)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

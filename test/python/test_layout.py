@@ -3,8 +3,8 @@
 import pytest
 import torch
 
-from support.checks import assert_identical, checked_training, snapshot
-from support.tensors import DEVICE, DTYPES, gradient, parameter, train, weights
+from support.checks import arithmetic_error, assert_identical, checked_training, snapshot
+from support.tensors import DEVICE, DTYPES, exact, gradient, parameter, train, weights
 
 pytestmark = pytest.mark.standin
 
@@ -31,13 +31,19 @@ def laid_out(values, layout):
 
 def assert_steps_like_contiguous(row, param, arrange_gradient):
     twin = parameter(param.detach().contiguous(), param.dtype)
+    start = exact(param)
     optimizer, plain = row.build([param]), row.build([twin])
     for step in range(3):
         param.grad = arrange_gradient(gradient(param.shape, step).to(param.dtype))
         twin.grad = param.grad.clone(memory_format=torch.contiguous_format)
         optimizer.step()
         plain.step()
-    assert_identical(snapshot(optimizer), snapshot(plain))
+    [got], [want] = snapshot(optimizer), snapshot(plain)
+    if "basis" in want and param.dtype == torch.float32:
+        # A library adds GaLore's product to a dense weight in place, and rounds in its own way.
+        got_weight, want_weight = exact(got.pop("weight")), exact(want.pop("weight"))
+        assert (got_weight - want_weight).norm() <= 3 * arithmetic_error(start, want_weight)
+    assert_identical(got, want)
 
 
 @every_layout

@@ -2,16 +2,13 @@
 
 import copy
 import gc
-import pickle
 import weakref
 
 import pytest
 import torch
 
 from support.checks import assert_identical, checked_step, checked_training, snapshot
-from support.tensors import set_gradients, train, weights
-
-DUPLICATORS = {"deepcopy": copy.deepcopy, "pickle": lambda value: pickle.loads(pickle.dumps(value))}
+from support.tensors import DUPLICATORS, set_gradients, train, weights
 
 
 def test_tied_weights_are_updated_once(stored_rule):
@@ -33,7 +30,7 @@ def test_a_weight_listed_twice_is_updated_once(stored_rule):
 
 
 @pytest.mark.parametrize("steps", [0, 2])
-@pytest.mark.parametrize("duplicate", DUPLICATORS.values(), ids=DUPLICATORS)
+@pytest.mark.parametrize("duplicate", DUPLICATORS)
 def test_a_copy_is_independent_and_steps_alike(stored_rule, duplicate, steps):
     original = train(stored_rule.build(weights()), steps)
     before = snapshot(original)
@@ -53,7 +50,9 @@ def test_a_dropped_optimizer_frees_its_state(rule):
     optimizer = train(rule.build(params), 2)
     watched = [weakref.ref(item) for item in (optimizer, *optimizer.state[params[0]].values())]
     del optimizer
-    gc.collect()
+    # The collector is slow, and seldom needed.
+    if watched[0]():
+        gc.collect()
     assert [ref() for ref in watched] == [None] * len(watched)
 
 

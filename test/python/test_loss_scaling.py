@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from support.checks import assert_identical, refused, snapshot
-from support.table import ADAMW, AUTOMAGIC4
-from support.tensors import DEVICE, gradient, parameters_of, train, weights
+from support.table import ADAMW, AUTOMAGIC4, GROUPWISE
+from support.tensors import DEVICE, backward, gradient, parameters_of, train, weights
 
 # A power of two, so that scaling and unscaling are exact.
 SCALE = 1024.0
@@ -18,15 +18,9 @@ def scaler():
     return torch.amp.GradScaler(DEVICE.type, init_scale=SCALE)
 
 
-def backward(scaler, optimizer, step):
-    params = parameters_of(optimizer)
-    terms = [(p.float() * gradient(p.shape, step, i)).sum() for i, p in enumerate(params)]
-    scaler.scale(sum(terms)).backward()
-
-
 def scaled_step(scaler, optimizer, step, *, unscales=False, spoilt=None):
     optimizer.zero_grad()
-    backward(scaler, optimizer, step)
+    backward(parameters_of(optimizer), step, scaler.scale)
     if spoilt is not None:
         parameters_of(optimizer)[1].grad[5] = spoilt
     if unscales:
@@ -107,7 +101,7 @@ def test_a_step_without_gradients(scaler):
 
 def test_a_refused_step_does_not_square_the_scale(scaler):
     optimizer = ADAMW.build(weights())
-    backward(scaler, optimizer, 0)
+    backward(parameters_of(optimizer), 0, scaler.scale)
     optimizer.param_groups[0]["lr"] *= -1
     with refused(optimizer, ValueError, "lr"):
         scaler.step(optimizer)
@@ -116,9 +110,10 @@ def test_a_refused_step_does_not_square_the_scale(scaler):
     assert_identical(snapshot(optimizer), snapshot(train(ADAMW.build(weights()), 1)))
 
 
-def test_stepping_in_backward_is_refused(scaler):
-    optimizer = ADAMW.build(weights(), in_backward=True)
-    backward(scaler, optimizer, 0)
+@pytest.mark.rules(GROUPWISE)
+def test_stepping_in_backward_is_refused(rule, scaler):
+    optimizer = rule.build(weights(), in_backward=True, max_grad_norm=None)
+    backward(parameters_of(optimizer), 0, scaler.scale)
     with pytest.raises(RuntimeError, match=r"GradScaler.*in_backward=False.*scaled gradients"):
         scaler.step(optimizer)
 
@@ -129,7 +124,7 @@ def test_once_a_scaler_is_known_backward_is_refused_before_any_update(scaler):
         scaled_step(scaler, optimizer, 0)
     assert_identical(snapshot(optimizer), snapshot(train(ADAMW.build(weights()), 1)))
     with refused(optimizer, RuntimeError, "GradScaler"):
-        backward(scaler, optimizer, 1)
+        backward(parameters_of(optimizer), 1, scaler.scale)
 
 
 def test_a_disabled_scaler_allows_stepping_in_backward():
@@ -142,7 +137,7 @@ def test_a_disabled_scaler_allows_stepping_in_backward():
 def test_the_host_does_not_wait(scaler):
     optimizer = ADAMW.build(weights(), max_grad_norm=1.0)
     scaled_step(scaler, optimizer, 0)
-    backward(scaler, optimizer, 1)
+    backward(parameters_of(optimizer), 1, scaler.scale)
     torch.cuda.set_sync_debug_mode("error")
     try:
         scaler.step(optimizer)

@@ -8,7 +8,7 @@ import torch
 import fusestep.optim
 from support.checks import assert_identical, assert_same_bits, refused, snapshot, states
 from support.storage import formats_of
-from support.table import ADAMW, AUTOMAGIC4, PLAIN_SGD
+from support.table import ADAMW, AUTOMAGIC4, GALORE, PLAIN_SGD, all_but
 from support.tensors import (
     DEVICE,
     exact,
@@ -72,6 +72,8 @@ def assert_steps_as_an_f32_weight(row, dtype):
     assert_identical(snapshot(mastered), want)
 
 
+# A library adds GaLore's product to an f32 weight in place, and rounds in its own way.
+@pytest.mark.rules(all_but(GALORE))
 def test_every_rule_moves_an_f32_master_as_it_would_an_f32_weight(rule):
     assert_steps_as_an_f32_weight(rule, torch.bfloat16)
 
@@ -160,6 +162,14 @@ def test_weights_overwritten_between_steps_win(dtype, kind, how):
     else:
         adder.param.data = wanted.to(DEVICE, dtype)
     assert_identical(adder.add(0.0), wanted)
+
+
+def test_they_win_in_every_rule(rule):
+    optimizer = train(rule.build(weights(dtype=torch.bfloat16), master_weights="f32"), 2)
+    for param in parameters_of(optimizer):
+        param.data.fill_(64.0)
+    # The masters are near 0.1. Schedule-free AdamW goes only part of the way back there.
+    assert all(param.min() > 8 for param in parameters_of(train(optimizer, 1, start=2)))
 
 
 @sixteen_bits

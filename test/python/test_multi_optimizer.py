@@ -1,9 +1,7 @@
 """A MultiOptimizer behaves as one optimizer over all of its members' groups."""
 
 import copy
-import io
 import math
-import pickle
 
 import pytest
 import torch
@@ -13,7 +11,15 @@ from torch.optim import lr_scheduler
 
 from fusestep.optim import SGD, AdamW, AdamW8bit, Automagic4, Lamb, LoMo, MultiOptimizer, Prodigy
 from support.checks import assert_identical, group_settings, refused, snapshot
-from support.tensors import gradient, parameters_of, set_gradients, train, weights
+from support.tensors import (
+    DUPLICATORS,
+    backward,
+    parameters_of,
+    set_gradients,
+    through_a_file,
+    train,
+    weights,
+)
 
 pytestmark = pytest.mark.host_only
 
@@ -34,11 +40,6 @@ def multi(first=AdamW, second=None, **keywords):
 def single(kind=AdamW, **keywords):
     a, b, c, d = make_model().values()
     return kind([{"params": [a]}, {"params": [b], "lr": 0.02}, {"params": [c, d]}], **keywords)
-
-
-def backward(optimizer, step, scale=lambda loss: loss):
-    params = enumerate(parameters_of(optimizer))
-    scale(sum((p * gradient(p.shape, step, i)).sum() for i, p in params)).backward()
 
 
 def scheduled(optimizer, scheduler, steps, start=0):
@@ -80,7 +81,7 @@ def test_a_closure_runs_once_with_gradients_enabled():
     optimizer, losses = multi(), []
 
     def closure():
-        backward(optimizer, 0, lambda loss: losses.append(loss) or loss)
+        backward(parameters_of(optimizer), 0, lambda loss: losses.append(loss) or loss)
         return losses[-1]
 
     with torch.no_grad():
@@ -124,7 +125,7 @@ def test_an_overflow_in_one_member_skips_all(keywords, unscales):
     optimizer, scaler = multi(**keywords), torch.amp.GradScaler("cpu", init_scale=1024.0)
     for step, overflows in [(0, False), (1, True), (1, False)]:
         optimizer.zero_grad()
-        backward(optimizer, step, scaler.scale)
+        backward(parameters_of(optimizer), step, scaler.scale)
         if overflows:
             optimizer.model.d.grad[0] = math.inf
         if unscales:
@@ -171,16 +172,12 @@ def test_it_holds_the_updates_of_all_members():
     ours, want = multi(LoMo), single(LoMo)
     for each in (ours, want):
         with each.hold_updates():
-            backward(each, 0)
-        backward(each, 1)
+            backward(parameters_of(each), 0)
+        backward(parameters_of(each), 1)
     assert_identical(snapshot(ours), snapshot(want))
 
 
-@pytest.mark.parametrize(
-    "duplicate",
-    [copy.deepcopy, lambda each: pickle.loads(pickle.dumps(each))],
-    ids=["copy", "pickle"],
-)
+@pytest.mark.parametrize("duplicate", DUPLICATORS)
 def test_a_copy_is_independent_and_goes_on_alike(duplicate):
     original = train(multi(max_grad_norm=1.0), 2)
     twin, before = duplicate(original), snapshot(original)
@@ -198,10 +195,8 @@ def test_the_state_dict_is_flat_and_keyed_by_name():
     assert [flat[f"param_groups.{name}.lr"] for name in "abcd"] == [1e-3, 0.02, 0.01, 0.01]
 
 
-def through_a_file(source, target, _):
-    stream = io.BytesIO()
-    torch.save(source.state_dict(), stream)
-    target.load_state_dict(torch.load(io.BytesIO(stream.getvalue()), weights_only=True))
+def through_torch_save(source, target, _):
+    target.load_state_dict(through_a_file(source.state_dict()))
 
 
 def through_dcp(source, target, folder):
@@ -211,7 +206,7 @@ def through_dcp(source, target, folder):
 
 @pytest.mark.filterwarnings("ignore:torch.distributed is")
 @pytest.mark.parametrize("steps", [0, 3])
-@pytest.mark.parametrize("transfer", [through_a_file, through_dcp])
+@pytest.mark.parametrize("transfer", [through_torch_save, through_dcp])
 @pytest.mark.parametrize(
     ("kind", "keywords"),
     [(AdamW8bit, {"min_8bit_size": 1}), (Automagic4, {"fused": False, "polarity_history": 2})],
@@ -227,7 +222,7 @@ def test_a_resumed_run_has_the_same_bits(kind, keywords, transfer, steps, tmp_pa
 
 
 @pytest.mark.filterwarnings("ignore:torch.distributed is")
-@pytest.mark.parametrize("transfer", [through_a_file, through_dcp])
+@pytest.mark.parametrize("transfer", [through_torch_save, through_dcp])
 def test_a_weight_that_has_had_no_gradient_resumes(transfer, tmp_path):
     source, target = multi(), multi()
     set_gradients(parameters_of(source)[:3])

@@ -1,30 +1,31 @@
 """Muon and MuonWithAdamW, against their equations in f64 and against torch's Muon."""
 
-import copy
 import inspect
 import math
-import pickle
 from functools import partial
 
 import pytest
 import torch
 
 from fusestep.optim import Muon, MuonWithAdamW
-from support import matrices
+from support import checks, matrices
 from support.checks import (
-    ROUNDING,
     UPDATE_ERROR,
     arithmetic_error,
+    assert_finite,
     assert_identical,
-    assert_stores,
-    reduction_error,
+    assert_reports_the_norm,
+    assert_resumes,
     refused,
     snapshot,
 )
-from support.matrices import assert_finite, step_with, with_spectrum
-from support.storage import decode_state, format_of, formats_of
+from support.matrices import step_with, with_spectrum
+from support.muon import check, newton_schulz
+from support.storage import format_of, formats_of
+from support.table import Row
 from support.tensors import (
     DTYPES,
+    DUPLICATORS,
     exact,
     gradient,
     load_data,
@@ -39,7 +40,6 @@ from support.tensors import (
 
 needs_torchs = pytest.mark.skipif(not hasattr(torch.optim, "Muon"), reason="needs torch's Muon")
 
-COEFFICIENTS = (3.4445, -4.7750, 2.0315)
 # Tall, wide and square matrices each have their own kernels, so tests of many variants take fewer.
 MATRICES = [(37, 13), (11, 50), (17, 17)]
 ODD_SHAPES = [(1, 40), (40, 1), (1, 1), (3, 9, 20), (2, 20, 9), (6, 5, 3, 3), (40, 2, 1, 3)]
@@ -63,74 +63,8 @@ def build(request):
     return request.param
 
 
-def newton_schulz(x, steps=5, coefficients=COEFFICIENTS):
-    """The plain form, in the type of `x`."""
-    if x.shape[-2] > x.shape[-1]:
-        return newton_schulz(x.mT, steps, coefficients).mT
-    a, b, c = coefficients
-    for _ in range(steps):
-        gram = x @ x.mT
-        x = a * x + (b * gram + c * gram @ gram) @ x
-    return x
-
-
-def reference(group, weight, grad, state, count):
-    """The new weight and state, and what f32 arithmetic in the iteration may add to the weight."""
-    lr = float(group["lr"])
-    decayed = weight * (1 - lr * group.get("wd", group.get("weight_decay")))
-    if not group.get("use_muon", True):
-        b1, b2 = group["adamw_betas"]
-        first = b1 * state.get("exp_avg", 0) + (1 - b1) * grad
-        second = b2 * state.get("exp_avg_sq", 0) + (1 - b2) * grad**2
-        rate = lr * math.sqrt(1 - b2**count) / (1 - b1**count)
-        moved = decayed - rate * first / (second.sqrt() + group["adamw_eps"])
-        return moved, {"exp_avg": first, "exp_avg_sq": second}, 0
-
-    grad = grad.nan_to_num(0, 0, 0)
-    momentum, is_moonlight = group["momentum"], "use_muon" in group
-    fresh = grad if is_moonlight else (1 - momentum) * grad
-    buffer = momentum * state.get("momentum_buffer", 0) + fresh
-    x = fresh + momentum * buffer if group["nesterov"] else buffer
-    if 0 < group["flatten_from"] <= x.ndim:
-        x = x.flatten(1)
-    norm = torch.linalg.matrix_norm(x, keepdim=True)
-    x = x / (norm + 1e-7 if is_moonlight else norm.clamp(min=group["eps"]))
-    coefficients = group.get("ns_coefficients", COEFFICIENTS)
-    m, n = x.shape[-2:]
-    rate = lr * {
-        "original": math.sqrt(max(1, m / n)),
-        "match_rms_adamw": 0.2 * math.sqrt(max(m, n)),
-        "spectral_unclamped": math.sqrt(m / n),
-    }[group.get("adjust_lr_fn", "match_rms_adamw") or "original"]  # fmt: skip
-    moved = decayed - rate * newton_schulz(x, group["ns_steps"], coefficients).reshape(weight.shape)
-    # Each matrix starts with a norm of 1. An iteration magnifies errors by at most its slope at
-    # zero, so those of the first sums outweigh all later ones.
-    error = reduction_error(x.numel()) * x.norm() * coefficients[0] ** group["ns_steps"]
-    return moved, {"momentum_buffer": buffer}, rate * error
-
-
-def checked_step(optimizer, clip=1.0):
-    """Step once, and compare with the reference's step from the same point."""
-    expected = []
-    for group in optimizer.param_groups:
-        for param in group["params"]:
-            entry = optimizer.state.get(param, {})
-            old, count = decode_state(entry), int(entry.get("step", 0)) + 1
-            start, grad = exact(entry.get("master_weight", param)), exact(param.grad)
-            result = reference(group, start, clip * grad, old, count)
-            expected.append((group, param, start, grad, old, *result))
-    optimizer.step()
-    relative = UPDATE_ERROR if clip == 1 else reduction_error(sum(e[1].numel() for e in expected))
-    for group, param, start, grad, old, weight, moments, error in expected:
-        entry, stochastic = optimizer.state[param], group["rounding"] == "stochastic"
-        got = entry.get("master_weight", param)
-        allowed = error + arithmetic_error(start, weight, relative)
-        assert_stores(exact(got), weight, format_of(got), f"{param.shape}", allowed, stochastic)
-        assert formats_of(entry).keys() == moments.keys()
-        for name, fmt in formats_of(entry).items():
-            allowed = relative * (moments[name].abs() + abs(old.get(name, 0))).norm()
-            assert_stores(decode_state(entry)[name], moments[name], fmt, name, allowed, stochastic)
-        torch.testing.assert_close(exact(param.grad), grad, rtol=0, atol=0, equal_nan=True)
+def checked_step(optimizer, **settings):
+    checks.checked_step(optimizer, Row("Muon", check, settings))
 
 
 def checked_training(optimizer, steps=3, start=0):
@@ -354,6 +288,7 @@ def test_non_finite_values_count_as_zero(build):
     params[0].grad[3, 4], params[1].grad[0, :2], params[3].grad[1] = math.nan, math.inf, -math.inf
     params[2].grad.fill_(math.nan)
     checked_step(optimizer)
+    assert params[2].grad.isnan().all()
 
 
 # The common keywords.
@@ -399,10 +334,8 @@ def test_clipping(build):
     params = parameters_of(optimizer)
     for step in range(2):
         set_gradients(params, step)
-        grads = torch.cat([exact(param.grad).flatten() for param in params])
-        checked_step(optimizer, clip=3.0 / (grads.norm().item() + 1e-6))
-        error = math.sqrt(len(grads)) * ROUNDING
-        assert optimizer.grad_norm.item() == pytest.approx(grads.norm().item(), rel=error)
+        checked_step(optimizer, max_grad_norm=3.0)
+        assert_reports_the_norm(optimizer, [param.grad for param in params])
 
 
 @pytest.fixture
@@ -422,12 +355,12 @@ def test_loss_scaling(build, params):
 @pytest.mark.parametrize("state_format", ["f32", "dynamic8"])
 def test_resume(build, params, state_format, saved_at):
     keywords = {"ns_dtype": "bfloat16", "state_format": state_format, "min_8bit_size": 1}
-    matrices.assert_resumes(partial(build, **keywords), params, saved_at, steps=4)
+    assert_resumes(partial(build, **keywords), params, saved_at)
 
 
 def test_copies_are_independent(build, params):
     optimizer = train(build(params), 1)
-    copies = [copy.deepcopy(optimizer), pickle.loads(pickle.dumps(optimizer))]
+    copies = [duplicate(optimizer) for duplicate in DUPLICATORS]
     want = snapshot(train(optimizer, 1, start=1))
     assert_identical([snapshot(train(each, 1, start=1)) for each in copies], [want, want])
 

@@ -59,11 +59,7 @@ def test_each_group_chooses_for_itself():
     first, *rest = weights()
     mixed = train(ADAMW.build([{"params": [first], "offload": True}, {"params": rest}]), 2)
     assert_same_bits(mixed, train(ADAMW.build(weights()), 2))
-    assert [gpu_of(state["exp_avg"]) for state in map(mixed.state.get, [first, *rest])] == [
-        None,
-        0,
-        0,
-    ]
+    assert [gpu_of(mixed.state[param]["exp_avg"]) for param in (first, *rest)] == [None, 0, 0]
 
 
 @pytest.mark.gpu

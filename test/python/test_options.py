@@ -7,11 +7,14 @@ import torch
 
 import fusestep.optim
 from support.checks import assert_identical, checked_training, refused, snapshot
+from support.everything import RULE_NAMES
 from support.table import ADAM, ADAMW, ADEMAMIX, CLASSES, EVERY_RULE, PLAIN_SGD, SGD
 from support.tensors import parameter, train, weights
 
 ADAM_BY_HAND = {"betas": (0.5, 0.75), "eps": 1.0}
 MIX_BY_HAND = {"betas": (0.25, 0.75, 0.5), "eps": 1.0, "alpha": 4.0}
+# One iteration takes 1 to the sum of the coefficients, 0.701.
+MUON_BY_HAND = {"ns_steps": 1, "ns_dtype": "float32"}
 
 # The weight and its gradient are 2; lr and the decay are 0.5. Decoupled decay leaves 1.5 of the
 # weight, and coupled decay adds 1 to the gradient.
@@ -32,13 +35,37 @@ BY_HAND = [
     ("AdEMAMix", MIX_BY_HAND, 1.5 - 0.5 * (2 + 4 * 1) / 3),
     ("AdEMAMix", MIX_BY_HAND | {"t_alpha": 8}, 1.5 - 0.5 * (2 + 0.5 * 1) / 3),
     ("AdEMAMix", MIX_BY_HAND | {"t_beta3": 2}, 1.5 - 0.5 * (2 + 8 * (1 - 2 ** (-4 / 3))) / 3),
+    ("Adadelta", {"rho": 0.5, "eps": 4.5}, 2 - 0.5 * 3 * math.sqrt(4.5 / 9)),
+    ("Adafactor", {}, 1.5 - 0.5 * 2),
+    ("Adagrad", {"eps": 1.0}, 2 - 0.5 * 3 / 4),
+    ("Adamax", ADAM_BY_HAND, 2 - 0.5 * 3 / 4),
+    ("AdamWScheduleFree", ADAM_BY_HAND, 1.5 - 0.5 * 2 / 3),
+    ("Adan", {"eps": 1.0}, (2 - 0.5 * 2 / 3) / 1.25),
+    ("ADOPT", {"betas": (0.5, 0.75)}, 2 - 0.5 * 0.5),
+    ("ASGD", {"lambd": 0.25}, 2 - 0.5 * (3 + 0.5)),
+    ("Automagic3", {}, 1.5 - 0.5),
+    ("Automagic4", {}, 1.5 - 0.5),
+    ("CAME", {"betas": (0.5, 0.75, 0.75)}, 1.5 - 0.5 * 0.5 / 0.25),
+    ("CautiousAdamW", ADAM_BY_HAND, 1.5 - 0.5 * 2 / 3),
+    ("GaLoreAdamW", ADAM_BY_HAND, 1.5 - 0.5 * 2 / 3),
+    ("Lamb", {}, 2 - 0.5 * 2),
+    ("Lars", {"trust_coeff": 0.75, "eps": 1.0}, 2 - 0.5 * 3 * 1.5 / 4),
+    ("Lion", {}, 1.5 - 0.5),
+    ("LoMo", {"in_backward": False}, 1.5 - 0.5 * 2),
+    ("Muon", MUON_BY_HAND, 1.5 - 0.5 * 0.701),
+    ("MuonWithAdamW", MUON_BY_HAND, 1.5 - 0.5 * 0.2 * 0.701),
+    ("NAdam", ADAM_BY_HAND | {"momentum_decay": 0}, 2 - 0.5 * (0.4 + 3) / 4),
+    ("Prodigy", ADAM_BY_HAND | {"d0": 1.0}, 1.5 - 0.5 * 1 / 2),
+    ("RAdam", ADAM_BY_HAND, 2 - 0.5 * 3),
+    ("RMSprop", {"alpha": 0.75, "eps": 1.0}, 2 - 0.5 * 3 / 2.5),
+    ("Rprop", {}, 2 - 0.5),
 ]
 
 BAD_VALUES = [
     *(
         (row, name, bad)
         for row in EVERY_RULE
-        for name in ("lr", "weight_decay")
+        for name in ("lr", "weight_decay", "wd")
         if name in row.settings
         for bad in (-1, math.nan)
     ),
@@ -76,10 +103,22 @@ REFUSAL = (ValueError, NotImplementedError)
 
 @pytest.mark.parametrize(("class_name", "keywords", "want"), BY_HAND)
 def test_one_step_by_hand(class_name, keywords, want):
-    param = parameter([2.0])
-    param.grad = torch.full_like(param, 2.0)
-    getattr(fusestep.optim, class_name)([param], lr=0.5, weight_decay=0.5, **keywords).step()
+    param = parameter([[2.0]])
+    decay = {} if class_name == "Rprop" else {"weight_decay": 0.5}
+    optimizer = fusestep.optim.build_optimizer(class_name, [param], 0.5, **decay, **keywords)
+    if hasattr(optimizer, "train"):
+        optimizer.train()
+    # In these, the first step only measures.
+    for _ in range(2 if class_name in ("ADOPT", "Automagic4") else 1):
+        param.grad = torch.full_like(param, 2.0)
+        optimizer.step()
     assert param.item() == pytest.approx(want, abs=5e-7)
+
+
+def test_every_shipped_rule_is_in_the_table_and_has_a_step_by_hand():
+    names = {row.class_name for row in EVERY_RULE}
+    assert {getattr(fusestep.optim, name)._spec for name in names} == set(RULE_NAMES)
+    assert names <= {name for name, *_ in BY_HAND}
 
 
 @pytest.mark.parametrize("class_name", ["Adam", "AdamW", "CPUAdam"])

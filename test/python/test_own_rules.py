@@ -1,6 +1,5 @@
 """The manual's spec file, from its text to a training run."""
 
-import pickle
 import re
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import torch
 
 import fusestep
 from support.checks import assert_identical, snapshot
-from support.tensors import exact, parameters_of, set_gradients, train, weights
+from support.tensors import exact, parameters_of, repickle, set_gradients, train, weights
 
 MANUAL = Path(__file__).parents[2] / "docs" / "spec-files.md"
 
@@ -38,7 +37,7 @@ def test_it_steps_as_the_paper_says(lion):
 def test_it_gets_8_bit_state_and_survives_pickling(lion):
     optimizer = train(lion(weights(), state_format="dynamic8", min_8bit_size=1), 2)
     assert optimizer.state[parameters_of(optimizer)[0]]["exp_avg"].dtype == torch.uint8
-    twin = pickle.loads(pickle.dumps(optimizer))
+    twin = repickle(optimizer)
     assert_identical(snapshot(train(twin, 2, start=2)), snapshot(train(optimizer, 2, start=2)))
 
 

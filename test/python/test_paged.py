@@ -1,8 +1,6 @@
 """Paged state: a mapped file on the CPU, and managed memory on a GPU."""
 
-import copy
 import gc
-import pickle
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +13,7 @@ from support import devices, standin
 from support.checks import assert_same_bits, checked_training, refused
 from support.storage import formats_of, precise_in
 from support.table import ADAMW, AUTOMAGIC4, CLASSES
-from support.tensors import parameters_of, set_gradients, train, twins, weights
+from support.tensors import DUPLICATORS, parameters_of, set_gradients, train, twins, weights
 
 pytestmark = pytest.mark.standin
 
@@ -25,7 +23,6 @@ SHAPES = [SMALL, LARGE]
 
 PAGED_CLASSES = [row for row in CLASSES if row.class_name.startswith("Paged")]
 OTHER_CLASSES = [row for row in CLASSES if row not in PAGED_CLASSES]
-DUPLICATORS = {"deepcopy": copy.deepcopy, "pickle": lambda value: pickle.loads(pickle.dumps(value))}
 
 both_formats = pytest.mark.parametrize("fmt", ["f32", "dynamic8"])
 
@@ -146,7 +143,7 @@ def test_state_converted_on_loading_is_paged(folder):
 
 
 @both_formats
-@pytest.mark.parametrize("duplicate", DUPLICATORS.values(), ids=DUPLICATORS)
+@pytest.mark.parametrize("duplicate", DUPLICATORS)
 def test_a_copy_is_paged_and_independent(fmt, duplicate, folder):
     original = train(ADAMW.build(weights(SHAPES), is_paged=True, state_format=fmt), 1)
     twin = duplicate(original)
@@ -186,9 +183,7 @@ def test_managed_state_is_prefetched():
         assert standin.counter("prefetches") - before >= len(moments(optimizer, param))
     else:
         torch.cuda.synchronize()
-        assert [devices.was_prefetched(moment) for moment in moments(optimizer, param)] == [
-            True
-        ] * 2
+        assert list(map(devices.was_prefetched, moments(optimizer, param))) == [True, True]
 
 
 @pytest.mark.gpu

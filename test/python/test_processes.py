@@ -13,7 +13,7 @@ import torch
 
 from support import processes
 from support.checks import assert_identical, snapshot
-from support.table import RULES
+from support.table import EVERY_RULE, GALORE, MATRIX_RULES, MUON, RULES, all_but
 from support.tensors import set_gradients, train, weights
 
 pytestmark = pytest.mark.host_only
@@ -22,6 +22,13 @@ pytestmark = pytest.mark.host_only
 LARGE = [(300_007,), (5,), (257, 129), (1031, 257), (9001, 3, 3)]
 
 
+def large_weights(row):
+    # A product for each of thousands of small matrices would take seconds.
+    return weights(LARGE[1:-1] if row.is_matrix_rule else LARGE)
+
+
+# Matrix products repeat only for one number of threads.
+@pytest.mark.rules(all_but(*MATRIX_RULES))
 def test_the_thread_count_changes_no_bit(stored_rule):
     results = []
     for counts in ([1, 1], [2, 2], [7, 3]):
@@ -39,7 +46,7 @@ def test_two_threads_with_an_optimizer_each(stored_rule):
     torch.set_num_threads(2)
 
     def work(lr, wait=lambda: None):
-        params = weights(LARGE)
+        params = large_weights(stored_rule)
         set_gradients(params)
         optimizer = stored_rule.build(params, lr=lr)
         for _ in range(10):
@@ -53,10 +60,10 @@ def test_two_threads_with_an_optimizer_each(stored_rule):
     assert_identical(got, [work(0.01), work(0.02)])
 
 
-def step_fork_step():
+def step_fork_step(rows):
     """The digests of a child and its parent that each take one more step."""
     torch.set_num_threads(2)
-    optimizers = [train(row.build(weights(LARGE)), 1) for row in RULES]
+    optimizers = [train(row.build(large_weights(row)), 1) for row in rows]
 
     def step_all():
         for optimizer in optimizers:
@@ -77,8 +84,9 @@ def step_fork_step():
     return os.read(read_end, 4096).decode(), step_all()
 
 
-def test_step_fork_step():
-    in_child, in_parent = processes.run(step_fork_step)
+def test_step_fork_step(request):
+    rows = EVERY_RULE if request.config.getoption("exhaustive") else [*RULES, MUON, GALORE]
+    in_child, in_parent = processes.run(step_fork_step, rows)
     assert in_child == in_parent
 
 

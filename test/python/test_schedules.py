@@ -116,12 +116,18 @@ def test_one_cycle_ends_where_it_does_with_torch(row):
 def test_hyperparameters_and_shapes_compile_nothing(stored_rule, tmp_path, monkeypatch):
     # A factored rule may have a kernel for each number of axes.
     ranks = range(5) if stored_rule.is_factored else [1]
-    optimizer = train(stored_rule.build(weights([(2,) * rank for rank in ranks])), 1)
+    kinds = [(2,) * rank for rank in ranks]
+    if stored_rule.is_matrix_rule:
+        # And this for each aspect, on either side of the rank.
+        kinds = [(), (2,), (1, 3), (3, 4), (2, 3, 4), (3, 2, 3, 4)]
+    optimizer = train(stored_rule.build(weights(kinds)), 1)
     monkeypatch.setenv("FUSESTEP_CACHE_DIR", str(tmp_path))
     shapes = [(), (13,), (16,), (259,), (5, 11), (1, 1023), (2, 3, 5), (3, 2, 5, 7), (70001,)]
     for step, shape in enumerate(shapes, start=1):
         settings = scaled_settings(stored_rule, 1 - step / 97)
         optimizer.param_groups[0].update(settings)
+        if step % 2:
+            settings["lr"] = torch.tensor(settings["lr"], device=DEVICE)
         train(optimizer, 1, start=step)
         train(stored_rule.build(weights([shape]), **settings), 1)
     assert list(tmp_path.iterdir()) == []

@@ -16,18 +16,21 @@ import fusestep
 from support import devices, sharding
 from support.bundles import compile_bundle, host_arch
 from support.checks import assert_identical, snapshot
-from support.sharding import GALORE, MUON, Case, gathered, give_gradients
+from support.sharding import Case, gathered, give_gradients
 from support.table import (
     ADAFACTOR,
     ADAMW,
     ASGD,
     AUTOMAGIC4,
     CAME,
+    EVERY_RULE,
+    GALORE,
     LAMB,
     PRODIGY,
     RULES,
     SCHEDULE_FREE,
     SCHEDULED_ADEMAMIX,
+    Row,
 )
 from support.tensors import gradient, parameter, parameters_of, weights
 
@@ -38,6 +41,7 @@ pytestmark = [
 
 # The stand-in compiles slowly, so it takes one case of each kind, on one mesh.
 ON_HOST = devices.UNDER_TEST == "cpu"
+MUON = Row("Muon", None, {"lr": 0.0123457, "weight_decay": 0.271828})
 FIRST, SECOND, COPIES = Shard(0), Shard(1), Replicate()
 EIGHT_BIT = {"state_format": "dynamic8", "min_8bit_size": 1}
 FOUR_BIT = EIGHT_BIT | {"state_format": "mulaw4"}
@@ -356,6 +360,20 @@ def test_same_bits_as_one_process(name):
 @pytest.mark.parametrize("name", CLOSE)
 def test_matches_one_process(name):
     assert_close(agreed(on_ranks(3), name), CLOSE[name])
+
+
+@pytest.mark.host_only
+def test_every_rule_on_two_ranks(request):
+    """The second rank has one row, and then none. Replicas round at random, and must agree."""
+    rows = EVERY_RULE if request.config.getoption("exhaustive") else [LAMB, AUTOMAGIC4]
+    plain = {str(row): along_first(row, UNEVEN[:2]) for row in rows}
+    random = {f"stochastic-{row}": rounded(row, []) for row in rows}
+    results = sharding.run((2,), plain | random)
+    for name, case in plain.items():
+        assert_close(agreed(results, name), case)
+    for name, case in random.items():
+        [got], [want] = agreed(results, name), parameters_of(case.train())
+        assert_identical(got["weight"], want.detach())
 
 
 @pytest.mark.host_only

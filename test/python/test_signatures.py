@@ -45,7 +45,7 @@ def positional(parameters):
 
 
 # The catalogue's classes have a file to themselves.
-@pytest.fixture(params=[row for row in CLASSES if not row.is_sampled], ids=lambda r: r.class_name)
+@pytest.fixture(params=[row for row in CLASSES if not row.has_original], ids=lambda r: r.class_name)
 def row(request):
     return request.param
 

@@ -5,10 +5,10 @@ import math
 import pytest
 import torch
 
-from support.checks import assert_identical, checked_step, snapshot
+from support.checks import assert_finite, assert_identical, checked_step, snapshot
 from support.dynamic8 import BLOCK
 from support.storage import decode_state, formats_of
-from support.table import CAME, EVERY_ELEMENTWISE, REDUCING
+from support.table import CAME, EVERY_ELEMENTWISE, MATRIX_RULES, REDUCING, all_but
 from support.tensors import DTYPES, gradient, weights
 
 pytestmark = pytest.mark.each_rule
@@ -40,7 +40,20 @@ def test_zero_gradients_leave_their_weights_in_place(stored_rule, dead, dtype):
             assert (moment[dead] == 0).all()
 
 
-@pytest.mark.rules([*REDUCING, CAME])
+@pytest.mark.rules([*REDUCING, CAME, *MATRIX_RULES])
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dead", DEAD.values(), ids=DEAD)
+def test_zero_blocks_in_a_matrix_leave_everything_finite(stored_rule, dead, dtype):
+    [param] = weights([(3, BLOCK)], DTYPES[dtype])
+    optimizer = with_small_eps(stored_rule).build([param])
+    for step in range(3):
+        param.grad = gradient(param.shape, step).to(param.dtype)
+        param.grad.view(-1)[dead] = 0
+        optimizer.step()
+        assert_finite(optimizer)
+
+
+@pytest.mark.rules([*REDUCING, CAME, *MATRIX_RULES])
 @pytest.mark.parametrize("dead", DEAD_IN_MATRICES.values(), ids=DEAD_IN_MATRICES)
 def test_zero_gradients_in_a_matrix_leave_their_weights_in_place(rule, dead):
     row = rule.without_decay()
@@ -78,6 +91,27 @@ def test_a_non_finite_gradient_harms_only_its_own_weight(stored_rule, bad, dtype
     for name, tensor in got.items():
         if tensor.shape == param.shape:
             tensor[victim] = want[name][victim]
+    assert_identical(got, want)
+
+
+@pytest.mark.rules(all_but(*EVERY_ELEMENTWISE))
+@pytest.mark.parametrize("fmt", ["dynamic8"])
+def test_a_nan_that_enters_a_sum_spoils_no_neighbouring_scale(rule, fmt):
+    results = []
+    for value in (math.nan, 0.0):
+        [param] = weights([(3 * BLOCK,)])
+        param.grad = gradient(param.shape, 0)
+        param.grad[300] = value
+        # A norm that is NaN would rightly reach every element.
+        row = rule.without_decay().using(state_format=fmt, min_8bit_size=1, max_grad_norm=None)
+        optimizer = row.build([param])
+        optimizer.step()
+        results.append({k: v for k, v in optimizer.state[param].items() if k.endswith("_absmax")})
+    got, want = results
+    if rule == CAME:
+        # So does the update's root mean square, which enters the momentum.
+        want["exp_avg_absmax"].zero_()
+    assert got
     assert_identical(got, want)
 
 

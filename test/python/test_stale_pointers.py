@@ -14,7 +14,7 @@ from support.checks import (
     snapshot,
     states,
 )
-from support.table import GROUPWISE
+from support.table import GROUPWISE, LOMO, all_but
 from support.tensors import gradient, parameters_of, set_gradients, train, weights
 
 
@@ -142,6 +142,7 @@ def test_add_param_group(stored_rule, optimizer):
     assert [state["step"] for state in states(optimizer)] == [4, 4, 4, 2]
 
 
+@pytest.mark.rules(all_but(LOMO))
 def test_a_weight_that_outgrew_its_state_is_refused(optimizer):
     param = parameters_of(optimizer)[2]
     param.data = param.new_ones(1000)
@@ -157,6 +158,7 @@ def test_a_gradient_of_another_size_is_refused(optimizer):
         optimizer.step()
 
 
+@pytest.mark.rules(all_but(LOMO))
 def test_state_of_another_size_is_refused(optimizer):
     state = optimizer.state[parameters_of(optimizer)[2]]
     for name in [name for name, tensor in state.items() if tensor.dim()]:

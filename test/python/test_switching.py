@@ -1,7 +1,6 @@
 """Runs that come from torch.optim or DeepSpeed, and runs that go back to torch.optim."""
 
 import copy
-import pickle
 
 import pytest
 import torch
@@ -16,7 +15,16 @@ from support.checks import (
     states,
 )
 from support.storage import decode_state, formats_of
-from support.tensors import exact, load_data, parameter, parameters_of, train, twins, weights
+from support.tensors import (
+    exact,
+    load_data,
+    parameter,
+    parameters_of,
+    repickle,
+    train,
+    twins,
+    weights,
+)
 
 
 @pytest.mark.parametrize("steps", [0, 3])
@@ -45,6 +53,23 @@ def test_a_run_goes_to_torch(name, settings, target, steps):
     ours = train(getattr(optim, name)(weights(), lr=0.01, **settings), steps)
     theirs = getattr(torch.optim, target)(twins(parameters_of(ours)))
     ours.export_to(theirs)
+    assert_continue_alike(ours, theirs)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("Adam", {"amsgrad": True, "weight_decay": 0.1}),
+        ("AdamW", {}),
+        ("SGD", {"momentum": 0.9, "dampening": 0.3}),
+        ("SGD", {}),
+        ("Adafactor", {"weight_decay": 0.1}),
+    ],
+)
+def test_a_run_comes_from_torch(name, settings):
+    theirs = train(getattr(torch.optim, name)(weights(), lr=0.01, **settings), 3)
+    ours = getattr(optim, name)(twins(parameters_of(theirs)))
+    ours.load_state_dict(theirs.state_dict())
     assert_continue_alike(ours, theirs)
 
 
@@ -172,7 +197,7 @@ def test_the_norm_of_the_gradients_is_restored():
     ours = optim.AdamW(weights(), max_grad_norm=1.0)
     before, after = ours.state_dict(), copy.deepcopy(train(ours, 1).state_dict())
     norm = ours.grad_norm.cpu()
-    assert_identical(pickle.loads(pickle.dumps(ours)).grad_norm.cpu(), norm)
+    assert_identical(repickle(ours).grad_norm.cpu(), norm)
     train(ours, 1, start=1).load_state_dict(after)
     assert_identical(ours.grad_norm, norm)
     ours.load_state_dict(before)

@@ -1,6 +1,5 @@
 """Rules written as Python functions."""
 
-import copy
 import inspect
 import math
 import pickle
@@ -17,7 +16,7 @@ import fusestep
 from fusestep import ops
 from support import traced
 from support.checks import assert_identical, snapshot
-from support.tensors import exact, parameter, train, weights
+from support.tensors import DUPLICATORS, exact, parameter, repickle, train, weights
 
 MATRICES = [(9, 31), (31, 9), (70,)]
 
@@ -93,7 +92,7 @@ def test_the_class_stands_for_the_function():
     assert issubclass(Heavy, torch.optim.Optimizer)
     assert (Heavy.__module__, Heavy.__name__) == (__name__, "Heavy")
     assert "left out" in Heavy.__doc__
-    assert pickle.loads(pickle.dumps(Heavy)) is Heavy
+    assert repickle(Heavy) is Heavy
     assert Heavy(weights(), 0.5).defaults["lr"] == 0.5
     with pytest.raises(ValueError, match=r"lr must be in \[0, inf\)"):
         Heavy(weights(), lr=-1)
@@ -114,7 +113,7 @@ def test_it_takes_the_common_options():
     assert optimizer.grad_norm > 1
 
 
-@pytest.mark.parametrize("clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+@pytest.mark.parametrize("clone", DUPLICATORS)
 def test_a_copy_goes_on_alike(clone):
     @fusestep.rule
     def local(p, g, lr=0.1):

@@ -4,7 +4,8 @@ import pytest
 import torch
 
 from support.checks import assert_identical, checked_training, refused
-from support.tensors import DEVICE, parameters_of, set_gradients, train, weights
+from support.devices import placed
+from support.tensors import DEVICE, in_two_groups, parameters_of, set_gradients, train, weights
 
 CULPRIT = "parameter 1 of group 1"
 
@@ -15,10 +16,6 @@ UNSUPPORTED = {
     "sparse": lambda: torch.ones(3, device=DEVICE).to_sparse(),
     "meta": lambda: torch.ones(3, device="meta"),
 }
-
-
-def in_two_groups(params):
-    return [{"params": params[:1]}, {"params": params[1:]}]
 
 
 @pytest.mark.parametrize("cause", UNSUPPORTED)
@@ -45,6 +42,17 @@ def test_unsupported_gradient(rule, cause, earlier_steps):
     with refused(optimizer, NotImplementedError, CULPRIT, cause):
         optimizer.step()
     checked_training(optimizer, rule, steps=1)
+
+
+@pytest.mark.gpu
+@pytest.mark.standin
+def test_a_gradient_on_another_device(rule):
+    optimizer = train(rule.build(in_two_groups(weights())), 1)
+    params = parameters_of(optimizer)
+    set_gradients(params)
+    params[2].grad.data = placed(params[2].grad, None)
+    with refused(optimizer, (NotImplementedError, ValueError), CULPRIT, "grad"):
+        optimizer.step()
 
 
 def test_a_sparse_embedding_is_called_by_its_name(rule):

@@ -6,8 +6,20 @@ import pytest
 
 from support.checks import checked_training, refused, states
 from support.storage import formats_of, precise_in
-from support.table import ADAFACTOR, ADAM, ADEMAMIX, AUTOMAGIC4, WITH_MOMENTS
-from support.tensors import train, weights
+from support.table import (
+    ADAFACTOR,
+    ADAM,
+    ADEMAMIX,
+    ASGD,
+    AUTOMAGIC3,
+    AUTOMAGIC4,
+    CAME,
+    GALORE,
+    LOMO,
+    WITH_MOMENTS,
+    all_but,
+)
+from support.tensors import in_two_groups, train, weights
 
 # The fault is always in the last parameter, after others that could have been loaded.
 SHAPES = [(70,), (3,), (9, 31)]
@@ -15,8 +27,7 @@ CULPRIT = "parameter 1 of group 1"
 
 
 def build(row, shapes=SHAPES, **keywords):
-    first, *rest = weights(shapes)
-    return row.build([{"params": [first]}, {"params": rest}], **keywords)
+    return row.build(in_two_groups(weights(shapes)), **keywords)
 
 
 def checkpoint_of(row, shapes=SHAPES):
@@ -43,14 +54,14 @@ def test_a_newer_version(rule):
     assert_refused(rule, checkpoint, "version", "99")
 
 
-@pytest.mark.rules(WITH_MOMENTS)
+@pytest.mark.rules([*all_but(GALORE, among=WITH_MOMENTS), ASGD])
 @pytest.mark.parametrize("shape", [(9, 32), (31, 9)], ids=["larger", "same size"])
 def test_another_shape(stored_rule, shape):
     checkpoint = checkpoint_of(stored_rule, [*SHAPES[:-1], shape])
     assert_refused(stored_rule, checkpoint, CULPRIT, r"9\D+31", r"{}\D+{}".format(*shape))
 
 
-@pytest.mark.rules([ADAFACTOR, AUTOMAGIC4])
+@pytest.mark.rules([ADAFACTOR, AUTOMAGIC3, AUTOMAGIC4, CAME, GALORE])
 @pytest.mark.parametrize("shape", [(9, 32), (31, 9), (279,), (1, 9, 31)], ids=str)
 def test_factors_of_another_shape(rule, shape):
     assert_refused(rule, checkpoint_of(rule, [*SHAPES[:-1], shape]), CULPRIT)
@@ -64,6 +75,7 @@ def test_another_number_of_groups(rule):
     assert_refused(rule, train(rule.build(weights(SHAPES)), 1).state_dict(), "group")
 
 
+@pytest.mark.rules(all_but(LOMO))
 def test_a_truncated_tensor(stored_rule):
     for name in [name for name, t in checkpoint_of(stored_rule)["state"][2].items() if t.dim()]:
         checkpoint = checkpoint_of(stored_rule)
@@ -71,6 +83,7 @@ def test_a_truncated_tensor(stored_rule):
         assert_refused(stored_rule, checkpoint, CULPRIT, name)
 
 
+@pytest.mark.rules(all_but(LOMO))
 def test_a_missing_tensor(stored_rule):
     for name in states(train(build(stored_rule), 1))[2]:
         checkpoint = checkpoint_of(stored_rule)
@@ -78,6 +91,7 @@ def test_a_missing_tensor(stored_rule):
         assert_refused(stored_rule, checkpoint, CULPRIT, name)
 
 
+@pytest.mark.rules(all_but(LOMO))
 def test_a_tensor_in_no_known_format(rule):
     checkpoint = checkpoint_of(rule)
     state = checkpoint["state"][2]
@@ -86,13 +100,14 @@ def test_a_tensor_in_no_known_format(rule):
     assert_refused(rule, checkpoint, CULPRIT, name)
 
 
+@pytest.mark.rules(all_but(LOMO))
 def test_a_named_parameter_is_called_by_its_name(rule):
     def named(shapes):
         return rule.build(
             list(zip(["embed", "head.bias", "head.weight"], weights(shapes), strict=True))
         )
 
-    checkpoint = train(named([*SHAPES[:-1], (5,)]), 1).state_dict()
+    checkpoint = train(named([*SHAPES[:-1], (5, 5)]), 1).state_dict()
     optimizer = named(SHAPES)
     with refused(optimizer, ValueError, r"head\.weight"):
         optimizer.load_state_dict(checkpoint)

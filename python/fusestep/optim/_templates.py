@@ -80,8 +80,8 @@ def unlabelled(entry: Entry) -> Entry:
 
 def had_no_master(entry: Entry) -> bool:
     """Whether a labelled entry was saved without one, and has not merely lost it."""
-    labels = list(filter(_is_label, entry))
-    return bool(labels) and not any(f",{name}" in label for label in labels for name in _state.MASTERS)
+    labels = "".join(filter(_is_label, entry))
+    return bool(labels) and not any(f",{name}" in labels for name in _state.MASTERS)
 
 
 def _is_label(key: object) -> bool:

@@ -19,7 +19,7 @@ from support.storage import (
     precise_in,
     stored,
 )
-from support.tensors import exact, parameters_of, set_gradients, train
+from support.tensors import exact, parameters_of, set_gradients, through_a_file, train, twins
 
 # The largest relative error of one f32 rounding.
 ROUNDING = 2.0**-24
@@ -98,21 +98,35 @@ def _predict(optimizer, group, row, clipped):
 
     params = _stepping(group)
     counts = {p: int(optimizer.state.get(p, {}).get("step", 0)) + 1 for p in params}
-    if row.is_sampled or not row.is_elementwise:
+    if row.has_original or not row.is_elementwise:
         params = [param for param in params if param.numel()]
+    starts = {p: exact(optimizer.state.get(p, {}).get("master_weight", p)) for p in params}
+    members = [
+        (starts[p], factor * exact(p.grad), _decode(optimizer, p), counts[p]) for p in params
+    ]
+
+    def check_counts():
+        assert [optimizer.state[param]["step"] for param in counts] == list(counts.values())
+
+    def check_matrices():
+        check_counts()
+        for param, before in zip(params, members, strict=True):
+            row.reference(group | settings, param, optimizer.state[param], before, relative)
+
+    if row.is_matrix_rule:
+        return check_matrices
     if not row.is_elementwise:
         relative += reduction_error(max((param.numel() for param in params), default=0))
-    members = [(exact(p), factor * exact(p.grad), _decode(optimizer, p), counts[p]) for p in params]
     pooled = pooled_state(group)
     results, new_pooled = references.step_group(row.reference, members, pooled, **settings)
 
     def check():
-        assert [optimizer.state[param]["step"] for param in counts] == list(counts.values())
+        check_counts()
         for param, before, after in zip(params, members, results, strict=True):
             _check_member(optimizer, param, row, before, after, relative)
         if row.is_automagic and (members or pooled):
             assert_pools(group, new_pooled, relative)
-        elif row.is_sampled and members:
+        elif row.has_original and members:
             error = row.reference.pooled_error(members, pooled, new_pooled, relative)
             assert pooled_state(group) == pytest.approx(new_pooled, rel=error, abs=0)
 
@@ -180,6 +194,12 @@ def assert_trains_like(optimizer, make_peer, steps):
     return peer
 
 
+def assert_reports_the_norm(optimizer, gradients):
+    want = math.hypot(*(exact(grad).norm() for grad in gradients))
+    error = (2 + math.sqrt(sum(grad.numel() for grad in gradients))) * ROUNDING
+    assert float(optimizer.grad_norm) == pytest.approx(want, rel=error, abs=0)
+
+
 def assert_unbiased(went_up, chances):
     """Each row of `went_up` has its chance, and so have all the rows together."""
     counts, expected = went_up.sum(-1).double(), chances * went_up.shape[-1]
@@ -233,6 +253,22 @@ def assert_same_bits(optimizer, other):
         for each in (optimizer, other)
     )
     assert_identical(got, want)
+
+
+def assert_finite(optimizer):
+    for entry in snapshot(optimizer):
+        assert [name for name, tensor in entry.items() if not tensor.isfinite().all()] == []
+
+
+def assert_resumes(build, params, saved_at):
+    """A run that goes through a file after `saved_at` steps has the bits of one that does not."""
+    original = train(build(params), saved_at)
+    resumed = build(twins(params))
+    resumed.load_state_dict(through_a_file(original.state_dict()))
+    assert_identical(snapshot(resumed), snapshot(original))
+    for optimizer in (original, resumed):
+        train(optimizer, 3, start=saved_at)
+    assert_identical(snapshot(resumed), snapshot(original))
 
 
 def group_settings(optimizer):

@@ -22,7 +22,7 @@ def block_count(size):
     return -(-size // BLOCK)
 
 
-def _finite(values):
+def finite(values):
     return exact(values).nan_to_num(nan=0.0, posinf=0.0, neginf=0.0)
 
 
@@ -32,7 +32,7 @@ def _for_each_element(scales, like):
 
 def scales_of(values):
     """Each block's finite value of largest magnitude; the positive one if two tie."""
-    flat = _finite(values).flatten()
+    flat = finite(values).flatten()
     blocks = torch.nn.functional.pad(flat, (0, -flat.numel() % BLOCK)).reshape(-1, BLOCK)
     low, high = blocks.aminmax(dim=1)
     return torch.where(high >= -low, high, low)
@@ -40,7 +40,7 @@ def scales_of(values):
 
 def codes_of(values, signed, nudge=0.0):
     """The nearest codes, after moving each scaled value up by `nudge` of its magnitude."""
-    values = _finite(values)
+    values = finite(values)
     ratios = (values / _for_each_element(scales_of(values), values)).nan_to_num(nan=0.0)
     codes = torch.bucketize((ratios + nudge * ratios.abs()).contiguous(), midpoints(signed))
     return codes if signed else torch.where(values > 0, codes.clamp(min=1), codes)

@@ -1,11 +1,9 @@
 """Inputs and checks that the tests of Muon and GaLore share."""
 
-import io
-
 import torch
 
 from support.checks import assert_identical, snapshot
-from support.tensors import DEVICE, exact, gradient, noise, parameters_of, train, twins
+from support.tensors import DEVICE, backward, exact, noise, parameters_of, train, twins
 
 
 def with_spectrum(shape, values, seed=0):
@@ -24,34 +22,10 @@ def step_with(optimizer, *grads):
     return optimizer
 
 
-def assert_finite(optimizer):
-    for entry in snapshot(optimizer):
-        assert [name for name, tensor in entry.items() if not tensor.isfinite().all()] == []
-
-
-def assert_resumes(build, params, saved_at, steps):
-    """A run that goes through a file after `saved_at` steps has the bits of one that does not."""
-    optimizer = train(build(params), saved_at)
-    file = io.BytesIO()
-    torch.save(optimizer.state_dict(), file)
-    file.seek(0)
-    resumed = build(twins(params))
-    resumed.load_state_dict(torch.load(file, weights_only=True))
-    for each in (optimizer, resumed):
-        train(each, steps - saved_at, start=saved_at)
-    assert_identical(snapshot(resumed), snapshot(optimizer))
-
-
-def backward(optimizer, step, scale=lambda loss: loss):
-    """A backward pass that makes the gradients which `train` would set."""
-    params = enumerate(parameters_of(optimizer))
-    scale(sum((p.float() * gradient(p.shape, step, i)).sum() for i, p in params)).backward()
-
-
 def assert_steps_in_backward(build, params, steps):
     control, optimizer = train(build(twins(params)), steps), build(params, in_backward=True)
     for step in range(steps):
-        backward(optimizer, step)
+        backward(params, step)
         assert all(param.grad is None for param in params)
         optimizer.step()
     assert_identical(snapshot(optimizer), snapshot(control))
@@ -66,7 +40,7 @@ def assert_follows_a_scaler(build, params, steps):
             for overflows in (True, False) if scale > 1 and step else (False,):
                 before = snapshot(optimizer)
                 optimizer.zero_grad()
-                backward(optimizer, step, scaler.scale)
+                backward(parameters_of(optimizer), step, scaler.scale)
                 if overflows:
                     parameters_of(optimizer)[0].grad.view(-1)[1] = torch.inf
                 scaler.step(optimizer)

@@ -65,6 +65,10 @@ def sgd(
     return p - lr * direction, {"momentum_buffer": buffer}
 
 
+def lomo(p, g, state, t, *, lr, weight_decay):
+    return p * (1 - lr * weight_decay) - lr * g, {}
+
+
 def ademamix(p, g, state, t, *, lr, betas, alpha, eps, weight_decay, t_alpha=None, t_beta3=None):
     beta1, beta2, beta3 = betas
     if t_alpha is not None:

@@ -1,4 +1,4 @@
-"""Chooses among the cases of the catalogue's rules, since all of them would take many minutes.
+"""Chooses among the cases of the sampled rules, since all of them would take many minutes.
 
 The choice depends on names alone, so it is the same on every run and every worker.
 """

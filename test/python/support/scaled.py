@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import torch
 
+from support.dynamic8 import finite
 from support.tensors import exact
 
 BLOCK = 64
@@ -23,12 +24,8 @@ def for_each_element(scales, shape):
     return exact(scales).repeat_interleave(BLOCK)[: shape.numel()].reshape(shape)
 
 
-def _finite(values):
-    return exact(values).nan_to_num(nan=0.0, posinf=0.0, neginf=0.0)
-
-
 def scales_of(values):
-    flat = _finite(values).abs().flatten()
+    flat = finite(values).abs().flatten()
     return torch.nn.functional.pad(flat, (0, -flat.numel() % BLOCK)).reshape(-1, BLOCK).amax(1)
 
 
@@ -71,7 +68,7 @@ class Format:
 
     def nearest_ranks(self, values, signed, nudge=0.0):
         """Each magnitude first moves up by `nudge` of itself and of the first chord's span."""
-        values, levels = _finite(values), self.levels(signed)
+        values, levels = finite(values), self.levels(signed)
         ratios = (values.abs() / for_each_element(scales_of(values), values.shape)).nan_to_num(0.0)
         ratios = ratios + nudge * (ratios + 16 * levels[1])
         ranks = torch.bucketize(ratios.contiguous(), (levels[:-1] + levels[1:]) / 2)

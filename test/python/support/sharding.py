@@ -13,10 +13,6 @@ from support.checks import snapshot
 from support.table import Row
 from support.tensors import gradient, parameters_of, weights
 
-_MATRIX = {"lr": 0.0123457, "weight_decay": 0.271828}
-MUON = Row("Muon", None, _MATRIX)
-GALORE = Row("GaLoreAdamW", None, _MATRIX | {"rank": 2, "update_proj_gap": 2, "eps": 1e-3})
-
 
 @dataclass(frozen=True)
 class Case:

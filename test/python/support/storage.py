@@ -16,7 +16,7 @@ _FORMAT_OF_DTYPE = {dtype: name for name, dtype in DTYPES.items()} | {torch.uint
 _UNSIGNED_STATES = {"exp_avg_sq", "max_exp_avg_sq", "variance"}
 _UNSIGNED_STATES |= {"sum", "square_avg", "acc_delta", "exp_inf"}
 _PRECISE = {"ax", "eta", "mu", "mu_product", "grad_avg", "step_size", "z", "p0"}
-_PRECISE |= {"exp_avg_res_row", "exp_avg_res_col"}
+_PRECISE |= {"exp_avg_res_row", "exp_avg_res_col", "basis"}
 # These are precise beside a state that shows which rule or option they belong to.
 _PRECISE_WITH = {
     "grad_avg": {"square_avg"},

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import torch
 
 import fusestep.optim
-from support import originals, references
+from support import galore, muon, originals, references
 from support.originals import Original
 
 # A default format that is the weight's own type.
@@ -23,6 +23,7 @@ class Row:
     storage: dict = field(default_factory=dict)  # Keywords for the class alone.
     fixed_format: str | None = None  # Implied by the class's name or by `storage`.
     label: str = ""
+    subclass: type | None = None  # Built in place of the class.
 
     def __str__(self):
         return f"{self.class_name}-{self.label}" if self.label else self.class_name
@@ -32,21 +33,30 @@ class Row:
         return getattr(torch.optim, self.class_name, None)
 
     @property
+    def has_original(self):
+        return isinstance(self.reference, Original)
+
+    @property
+    def is_matrix_rule(self):
+        """If so, the reference checks a step that has been taken, with bounds of its own."""
+        return self.reference in (muon.check, galore.check)
+
+    @property
     def is_sampled(self):
         """Whether only some of its cases run without --exhaustive."""
-        return isinstance(self.reference, Original)
+        return self.has_original or self.is_matrix_rule or self.reference is references.lomo
 
     @property
     def spans_groups(self):
         """Whether a weight's update depends on the other groups' gradients."""
-        return self.is_sampled and self.reference.spans_groups
+        return self.has_original and self.reference.spans_groups
 
     @property
     def is_elementwise(self):
-        if self.is_sampled:
+        if self.has_original:
             sums = self.class_name in ("Lars", "CautiousAdamW", "Prodigy", "CAME")
             return not (sums or self.settings.get("caution"))
-        return self.reference not in (references.lamb, *references.FACTORED)
+        return not (self.is_matrix_rule or self.is_factored or self.reference is references.lamb)
 
     @property
     def is_factored(self):
@@ -62,7 +72,8 @@ class Row:
         return replace(self, settings=self.settings | settings, label="+".join(settings))
 
     def without_decay(self):
-        return self.setting(**dict.fromkeys(self.settings.keys() & {"weight_decay", "lambd"}, 0))
+        decays = self.settings.keys() & {"weight_decay", "wd", "lambd"}
+        return self.setting(**dict.fromkeys(decays, 0))
 
     def using(self, **storage):
         return replace(self, storage=self.storage | storage)
@@ -74,7 +85,7 @@ class Row:
         return replace(self, class_name=class_name, fixed_format=fmt, label="")
 
     def build(self, params, **keywords):
-        cls = getattr(fusestep.optim, self.class_name)
+        cls = self.subclass or getattr(fusestep.optim, self.class_name)
         optimizer = cls(params, **(self.settings | self.storage | keywords))
         if hasattr(optimizer, "train"):
             optimizer.train()
@@ -111,6 +122,20 @@ ADAFACTOR = Row(
 _AUTOMAGIC = _BASE | {"beta2": 0.931579, "clip_threshold": 1.41421, "polarity_history": 2}
 AUTOMAGIC3 = Row("Automagic3", references.automagic3, _AUTOMAGIC, {"fused": False})
 AUTOMAGIC4 = Row("Automagic4", references.automagic4, _AUTOMAGIC, {"fused": False})
+
+LOMO = Row("LoMo", references.lomo, _BASE, {"in_backward": False})
+# Two iterations are taken as a pair, and the third by itself.
+_MUON = {"lr": _BASE["lr"], "momentum": 0.812347, "ns_steps": 3, "ns_dtype": "float32"}
+MUON = Row("Muon", muon.check, _MUON | _BASE, subclass=muon.AnyShape)
+MOONLIGHT = Row(
+    "MuonWithAdamW",
+    muon.check,
+    _MUON | {"wd": _BASE["weight_decay"], "adamw_betas": _ADAM["betas"], "adamw_eps": 1e-3},
+    subclass=muon.Moonlight,
+)
+GALORE = Row(
+    "GaLoreAdamW", galore.check, _ADAM | {"rank": 2, "update_proj_gap": 2, "scale": 0.314159}
+)
 
 
 def _like_torch(name, settings):
@@ -180,11 +205,17 @@ CATALOGUE_OPTIONS = [
     PRODIGY.setting(betas=(0.0, 0.931579), safeguard_warmup=True, growth_rate=1.12347),
 ]
 
+
+def all_but(*unwanted, among=None):
+    return [row for row in among or EVERY_RULE if row not in unwanted]
+
+
 # One row for each rule, for the tests of behaviour that rules share.
 ELEMENTWISE = [ADAM.setting(amsgrad=True), ADAMW, CPU_ADAM, SGD, SCHEDULED_ADEMAMIX]
 REDUCING = [LAMB, ADAFACTOR, AUTOMAGIC3, AUTOMAGIC4]
 RULES = [*ELEMENTWISE, *REDUCING]
-EVERY_RULE = [*RULES, *CATALOGUE]
+MATRIX_RULES = [MUON, MOONLIGHT, GALORE]
+EVERY_RULE = [*RULES, *CATALOGUE, LOMO, *MATRIX_RULES]
 EVERY_ELEMENTWISE = [row for row in EVERY_RULE if row.is_elementwise]
 
 # Automagic adapts its own rate, keeps its settings on loading, and releases gradients.
@@ -194,7 +225,7 @@ LIKE_TORCH = [row for row in EVERY_RULE if not row.is_automagic]
 GROUPWISE = [row for row in EVERY_RULE if not row.spans_groups]
 
 # Those whose state is a moment for each element, in any format.
-WITH_MOMENTS = [row for row in EVERY_RULE if not row.is_factored and row != ASGD]
+WITH_MOMENTS = [row for row in all_but(ASGD, LOMO) if not row.is_factored]
 
 # Classes and options. Each rule that is not among them has a file of tests to itself.
 ROWS = [

@@ -1,5 +1,8 @@
 """Repeatable weights and gradients, on the device under test."""
 
+import copy
+import io
+import pickle
 from pathlib import Path
 
 import torch
@@ -19,6 +22,19 @@ _GRADIENT_SCALES = [1.0, 0.1, 0.3, 2.0, 0.05]
 
 def load_data(name):
     return torch.load(Path(__file__).parents[1] / "data" / f"{name}.pt", weights_only=True)
+
+
+def through_a_file(checkpoint):
+    file = io.BytesIO()
+    torch.save(checkpoint, file)
+    return torch.load(io.BytesIO(file.getvalue()), weights_only=True)
+
+
+def repickle(value):
+    return pickle.loads(pickle.dumps(value))
+
+
+DUPLICATORS = [copy.deepcopy, repickle]
 
 
 def exact(tensor):
@@ -43,11 +59,30 @@ def weights(shapes=SHAPES, dtype=torch.float32):
 
 def twins(params, gpu="same"):
     """Copies of weights: where each is, or else on one GPU or, for None, on the host."""
-    return [torch.nn.Parameter(placed(p, gpu_of(p) if gpu == "same" else gpu)) for p in params]
+    return [
+        torch.nn.Parameter(placed(p, gpu_of(p) if gpu == "same" else gpu), p.requires_grad)
+        for p in params
+    ]
 
 
 def gradient(shape, step, index=0):
     return noise(shape, 1000 * (step + 1) + index) * _GRADIENT_SCALES[step % len(_GRADIENT_SCALES)]
+
+
+def in_two_groups(params):
+    return [{"params": params[:1]}, {"params": params[1:]}]
+
+
+def falling(build, params):
+    """With two groups, and the changing rate that corrected decay and ASGD need to show."""
+
+    def lower(optimizer, *_):
+        for group in optimizer.param_groups:
+            group["lr"] *= 0.9
+
+    optimizer = build(in_two_groups(params))
+    optimizer.register_step_post_hook(lower)
+    return optimizer
 
 
 def parameters_of(optimizer):
@@ -59,6 +94,12 @@ def set_gradients(params, step=0):
         if param.requires_grad:
             values = gradient(param.shape, step, index).to(param.dtype)
             param.grad = placed(values, gpu_of(param))
+
+
+def backward(params, step, scale=lambda loss: loss):
+    """A backward pass that makes those gradients."""
+    terms = [(p.float() * gradient(p.shape, step, i)).sum() for i, p in enumerate(params)]
+    scale(sum(terms)).backward()
 
 
 def train(optimizer, steps, start=0):
