@@ -1,12 +1,19 @@
 """The choice of device, and fixtures that spread a test over every rule and kind of state."""
 
+# ruff: noqa: E402
+import os
+
+# Torch's idle threads would spin on the cores that pytest's other workers need, and each small
+# operation of a reference would then wait for a time slice. OpenMP reads this as it is loaded.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
 import pytest
 import torch
 
 pytest.register_assert_rewrite("support")
 
-from support import devices, sampling, standin, tensors  # noqa: E402
-from support.table import AUTOMAGIC3, EVERY_RULE  # noqa: E402
+from support import devices, sampling, standin, tensors
+from support.table import AUTOMAGIC3, EVERY_RULE
 
 # The devices on which a marked test runs, and why it is skipped on the others.
 NEEDS = {
