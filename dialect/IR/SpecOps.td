@@ -227,7 +227,7 @@ def Optim_LetOp : Optim_ExprOp<"let", [Pure]> {
     | `tabulate(n, @f(i, ...))` | `lookup(i, @f(0, ...), ..., @f(n - 1, ...))`, with the entries computed in f64 by the compiler |
     | `frombits(i)` | The f32 whose bits are the integer `i` |
     | `bitand(i, j)`, `shr(i, n)` | Of integers: the common bits; `i` shifted right by `n`, from 0 to 31, keeping its sign |
-    | `random(k)` | For each element, an integer from 0 to 2^24 - 1. It depends on the seed, the parameter, the step, the element's index and the constant `k`, of which the negative ones are taken |
+    | `random(k)` | For each element, an integer from 0 to 2^24 - 1. It depends on the seed, the parameter, the step, the element's index and the constant `k`, a whole number from 0 to 2^31 - 1 |
     | `size(e)` | The number of elements in a `tensor`, `matrix`, `row` or `column` |
     | `sum(x over e)`, `mean(x over e)`, `max(x over e)`, `min(x over e)` | One value for each extent `e`. Each unit of the extent of `x` counts once; `max` and `min` pass over NaN |
     | `quantile(x, w, q over group)` | With the tensors in order of rising `x`, the first `x` at which the running total of `w` reaches `q` of the whole |
