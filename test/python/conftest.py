@@ -31,7 +31,7 @@ def pytest_addoption(parser):
         help="where the tests' tensors are; standin is the CUDA back end on a stand-in driver",
     )
     parser.addoption(
-        "--exhaustive", action="store_true", help="run every case of the catalogue's rules"
+        "--exhaustive", action="store_true", help="run every case of the sampled rules"
     )
     parser.addoption("--huge", action="store_true", help="also step 2^31 + 1 elements on the CPU")
 
@@ -46,7 +46,7 @@ def pytest_configure(config):
     for name, (_, reason) in NEEDS.items():
         config.addinivalue_line("markers", f"{name}: {reason}")
     config.addinivalue_line("markers", "rules(rows): limits `rule` and `stored_rule` to these")
-    config.addinivalue_line("markers", "each_rule: is sampled for each of the catalogue's rules")
+    config.addinivalue_line("markers", "each_rule: has cases for each of the sampled rules")
     config.addinivalue_line("markers", "standin: run by --device=standin when no path is given")
 
     # Test modules are imported after this, so they may copy these values.

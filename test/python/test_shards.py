@@ -127,6 +127,7 @@ if ON_HOST:
     CLOSE |= {
         "several-chunks": along_first(AUTOMAGIC4, [(301, 1001)]),
         "flattened": along_first(ADAFACTOR.using(flatten_from=3), [(5, 2, 3, 3)]),
+        "scalar-with-a-window": Case(AUTOMAGIC4, [(), (3, 5)], [[COPIES], [FIRST]]),
         "scalar-and-empty": Case(LAMB, [(), (0, 3), (3, 0)], [[COPIES], [FIRST], [FIRST]]),
     }
     BLOCKS |= {"ademamix8bit": along_first(SCHEDULED_ADEMAMIX, RAGGED, keywords=EIGHT_BIT)}

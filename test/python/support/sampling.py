@@ -8,7 +8,7 @@ from collections import defaultdict
 
 from support import devices
 
-# A test of what all rules share runs for about one in so many of the catalogue's.
+# A test of what all rules share runs for about one in so many of these.
 RARITY = 8
 
 
