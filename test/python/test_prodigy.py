@@ -80,6 +80,12 @@ def test_groups_must_agree_on_what_decides_d(name, value):
         optimizer.step()
 
 
+def test_the_type_of_f16_weights_is_refused_for_state():
+    weight = torch.nn.Parameter(torch.ones(3, dtype=torch.float16))
+    with pytest.raises(ValueError, match="state_format cannot be 'f16'"):
+        PRODIGY.build([weight], state_format="weight")
+
+
 @pytest.mark.parametrize("state_format", ["f16", {"exp_avg_sq": "f16"}], ids=str)
 def test_f16_state_is_refused(state_format):
     with pytest.raises(ValueError, match="state_format cannot be 'f16'"):

@@ -1,7 +1,7 @@
 """Prodigy, with the signature of the package prodigyopt."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -66,19 +66,22 @@ class Prodigy(FusedOptimizer):
         for name, (only, reason) in _FIXED.items():
             if group.get(name, only) != only:
                 raise NotImplementedError(f"{name}={group[name]!r} is not supported: {reason}")
-        if self._has_f16_state(group):
+        if self._has_f16_state(group, group["params"]):
             raise ValueError(
                 "state_format cannot be 'f16': Prodigy's state is scaled by d, so it would vanish "
                 "and the steps explode; use 'bf16'"
             )
         return group | {"buffered": not (_has_betas(group) and group["betas"][0] == 0)}
 
-    def _has_f16_state(self, group: Group) -> bool:
-        return any(format_of(group.get("state_format"), s.name) == "f16" for s in self._rule.states)
+    def _has_f16_state(self, group: Group, weights: Iterable[torch.Tensor]) -> bool:
+        formats = {format_of(group.get("state_format"), s.name) for s in self._rule.states}
+        return "f16" in formats or (
+            "weight" in formats and any(weight.dtype == torch.float16 for weight in weights)
+        )
 
     def _kept_on_load(self, group: Group, saved: Group) -> list[str]:
         # A checkpoint with such state opens, in the optimizer's own format.
-        widened = ["state_format"] if self._has_f16_state(saved) else []
+        widened = ["state_format"] if self._has_f16_state(saved, group["params"]) else []
         return [*super()._kept_on_load(group, saved), *widened]
 
     def _configure(self, engine: Engine, groups: Sequence[Group]) -> None:
