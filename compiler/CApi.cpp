@@ -97,9 +97,9 @@ fusestep_status createRule(std::unique_ptr<Spec> spec, fusestep_rule **rule) {
 
 fusestep_status fusestep_rule_load(const char *name_or_path,
                                    fusestep_rule **rule) {
+  if (name_or_path && isBundle(name_or_path))
+    return fusestep_bundle_open(name_or_path, rule);
   return enter(name_or_path && rule, [&] {
-    if (isBundle(name_or_path))
-      return fusestep_bundle_open(name_or_path, rule);
     return withSpec(name_or_path, [&](std::unique_ptr<Spec> spec) {
       return createRule(std::move(spec), rule);
     });

@@ -127,6 +127,22 @@ fusestep_status confine(rlim_t spare,
   return status;
 }
 
+TEST(Compiler, NeedsNoRoomToOpenABundle) {
+  std::string path = getScratch() / "small.bundle";
+  const auto keep = [](void *to, const char *data, size_t size) {
+    std::ofstream(static_cast<const char *>(to), std::ios::binary)
+        << std::string_view(data, size);
+  };
+  const std::array<const char *, 2> flags = {"emit=bundle", nullptr};
+  check(fusestep_compile("lomo", flags.data(), keep, path.data()));
+  EXPECT_TRUE(holdsInChild([&] {
+    fusestep_rule *rule = nullptr;
+    return confine(rlim_t{32} << 20, [&] {
+             return fusestep_rule_load(path.c_str(), &rule);
+           }) == FUSESTEP_OK;
+  }));
+}
+
 TEST(Compiler, RefusesToStartWithoutRoomAndThenCarriesOn) {
   EXPECT_TRUE(holdsInChild([] {
     setenv("FUSESTEP_CACHE_DIR", getScratch().c_str(), /*replace=*/1);
