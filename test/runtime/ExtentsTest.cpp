@@ -172,6 +172,22 @@ TEST(Extents, AReductionSeesWhatItsOwnPhaseOverwrites) {
   EXPECT_EQ(readState(model.optimizer, 0, "r").getValues(), Floats{-2});
 }
 
+TEST(Extents, ASumOfNegativeZerosIsZeroInAnyShape) {
+  const Rule rule = loadSpec(R"(
+    optim.rule @r(%p: param, %g: grad) {
+      %lr = optim.hyper "lr" = 1 in [0, inf)
+      optim.update %p = 1 / sum(%g over row)
+    })");
+  for (const Shape &shape :
+       std::vector<Shape>{{4, 1}, {3, 3}, {4, 2}, {4, 40}}) {
+    const size_t count = countElements(shape);
+    Model model(rule, {}, {shape});
+    model.grads[0].assign(Floats(count, -0.0F));
+    model.optimizer.step();
+    EXPECT_EQ(model.weights[0].getValues(), Floats(count, INFINITY));
+  }
+}
+
 TEST(Extents, MaxAndMinPassOverNan) {
   const Rule rule = loadSpec(R"(
     optim.rule @r(%p: param, %g: grad) {

@@ -231,15 +231,15 @@ private:
     auto accumulate = dyn_cast<AccumulateOp>(op);
     if (!accumulate)
       return vectors.load(address, f32);
-    Value next = get(accumulate.getInput());
+    const Value next = get(accumulate.getInput());
     if (!stretch.tiled) {
       addInto(address, vectors, accumulate, next);
       return {};
     }
-    // A maximum or minimum must not start as NaN.
-    if (const Reduction kind = accumulate.getKind(); kind != Reduction::Sum)
-      next = b.combine(kind, vectors.constant(b.getIdentity(kind)), next);
-    vectors.store(next, address, f32);
+    // A maximum or minimum must not start as NaN, nor a sum as -0.
+    const Reduction kind = accumulate.getKind();
+    vectors.store(b.combine(kind, vectors.constant(b.getIdentity(kind)), next),
+                  address, f32);
     return {};
   }
 
