@@ -85,7 +85,9 @@ protected:
   }
 
   FailureOr<unsigned> getTrips(const Flow &count) override {
-    return static_cast<unsigned>(count.constant.value_or(1));
+    // That of a dropped state may be anything.
+    const double trips = count.constant.value_or(1);
+    return trips >= 0 && trips <= maxTrips ? static_cast<unsigned>(trips) : 0;
   }
 
   /// Where a trait is the count, one trip from an unknown start stands for any

@@ -7,7 +7,8 @@
 
 namespace fusestep::optim {
 
-/// Marks an `optim.let` of what a dropped state would have been given.
+/// Marks an `optim.let` of what a dropped state would have been given. It holds
+/// no reduction across tensors, and is never expanded.
 inline constexpr llvm::StringLiteral droppedAttrName = "optim.dropped";
 
 /// One for each reduction across tensors, in the order of evaluation: its

@@ -40,7 +40,8 @@ public:
     for (Operation *op : replaced) {
       b.setInsertionPoint(op);
       b.setLoc(op->getLoc());
-      if (!isa<BufferOp>(op) && failed(expand(op)))
+      if (!isa<BufferOp>(op) && !op->hasAttr(droppedAttrName) &&
+          failed(expand(op)))
         return failure();
     }
     if (!poolings.empty() && failed(settlePools(replaced)))
@@ -104,21 +105,17 @@ private:
     SmallVector<PoolOp, 2> pools;
   };
 
-  /// Gives pools their keys and epochs, and removes those that no tensor needs.
+  /// Gives pools their epochs, and removes those that no tensor needs.
   LogicalResult settlePools(ArrayRef<Operation *> unexpanded) {
     const FailureOr<Epochs> epochs = findEpochs(unexpanded);
     if (failed(epochs))
       return failure();
     if (epochs->size() != poolings.size())
       return plan.emitError("expected the same pools for any traits");
-    // From the end, so that the pool of clipping moves none of the rule's.
-    uint64_t key = 0;
-    for (const auto &[pooling, epoch] :
-         llvm::zip_equal(llvm::reverse(poolings), llvm::reverse(*epochs))) {
+    for (const auto &[pooling, epoch] : llvm::zip_equal(poolings, *epochs)) {
       if (const Layout &layout = pooling.layout; epoch && layout.fault)
         return mlir::emitError(layout.faultLoc, layout.fault.getValue());
       for (PoolOp pool : pooling.pools) {
-        pool.setKey(key++);
         if (epoch) {
           pool.setEpoch(*epoch);
           continue;
@@ -215,12 +212,15 @@ private:
     return count;
   }
 
+  [[nodiscard]] bool isInTransform() const {
+    auto function = getHolder()->getParentOfType<FuncOp>();
+    return function && function.getSymName().starts_with("fusestep.");
+  }
+
   /// Negative streams are for the shipped transforms, whose rounding must not
   /// share its bits with the rule.
   LogicalResult verifyStream(const Term &stream) const {
-    auto function = getHolder()->getParentOfType<FuncOp>();
-    if ((stream.isWhole() && stream.constant >= 0) ||
-        (function && function.getSymName().starts_with("fusestep.")))
+    if ((stream.isWhole() && stream.constant >= 0) || isInTransform())
       return success();
     return emitError() << "expected a whole number from 0 to 2^31 - 1 for "
                        << "'random', found " << formatNumber(stream.constant);
@@ -244,7 +244,9 @@ private:
     const auto inputs = llvm::map_to_vector(args, [&](const Term &term) {
       return terms.convert(term, b.getF64Type());
     });
-    auto op = PoolOp::create(b, kind, inputs, extent, /*key=*/0);
+    // The pool of clipping must neither move the rule's, nor be moved by them.
+    auto op = PoolOp::create(b, kind, inputs, extent,
+                             isInTransform() ? 0 : ++lastKey);
     poolings.back().pools.push_back(op);
     return Term::of(op, extent);
   }
@@ -284,6 +286,7 @@ private:
   MatrixBuilder matrices;
   Scope scope;
   std::vector<Pooling> poolings;
+  uint64_t lastKey = 0;
 };
 
 struct ExpandPass : impl::ExpandPassBase<ExpandPass> {

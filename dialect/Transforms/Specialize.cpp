@@ -114,13 +114,33 @@ LogicalResult fixLength(OpOperand &use, double length, StringRef what, int low,
   return success();
 }
 
-/// Moves the first `count` expressions into lets of their own, and returns the
-/// value of the last. Their order, which tells pools apart, stays as it was.
-Value hoistExprs(UpdateOp update, unsigned count) {
+/// Whether `expr`, or a function that it calls and that is not yet `seen`,
+/// reduces across tensors.
+bool pools(ExprAttr expr, Operation *user, DenseSet<Operation *> &seen) {
+  const auto any = [&](auto exprs, Operation *holder) {
+    return llvm::any_of(exprs, [&](Attribute each) {
+      return pools(cast<ExprAttr>(each), holder, seen);
+    });
+  };
+  if (isReduction(expr.getOp()) && expr.getExtent() < Extent::Tensor)
+    return true;
+  if (expr.getOp() == Operator::Call)
+    if (auto callee = SymbolTable::lookupNearestSymbolFrom<FuncOp>(
+            user, expr.getCallee());
+        callee && seen.insert(callee).second)
+      for (auto holder : callee.getOps<ExprOpInterface>())
+        if (any(holder.getExprs(), holder))
+          return true;
+  return any(expr.getArgs(), user);
+}
+
+/// Moves each expression that reduces across tensors into a let, which stays if
+/// its state is dropped. Their order, which tells pools apart, stays too.
+void hoistPools(UpdateOp update) {
   OpBuilder builder(update);
   auto exprs = llvm::to_vector(update.getExprs());
-  for (Attribute &expr : MutableArrayRef(exprs).take_front(count)) {
-    if (cast<ExprAttr>(expr).getOp() == Operator::Input)
+  for (Attribute &expr : exprs) {
+    if (DenseSet<Operation *> seen; !pools(cast<ExprAttr>(expr), update, seen))
       continue;
     const Value value =
         LetOp::create(builder, update.getLoc(), update.getInputs(),
@@ -129,26 +149,27 @@ Value hoistExprs(UpdateOp update, unsigned count) {
     update.getInputsMutable().append(value);
   }
   update.setExprsAttr(builder.getArrayAttr(exprs));
-  return update.getInputs()[cast<ExprAttr>(exprs[count - 1]).getIndex()];
 }
 
 /// Leaves what other tensors may store in `state`, for findEpochs.
-void markDropped(StateOp state, Value next, OpBuilder builder) {
+void markDropped(StateOp state, UpdateOp update, ExprAttr next) {
+  OpBuilder builder(update);
   MLIRContext *context = builder.getContext();
+  SmallVector<Value> inputs(update.getInputs());
   const auto choice = ExprAttr::get(context, Operator::Select,
-                                    {ExprAttr::getInput(context, 0),
-                                     ExprAttr::getInput(context, 1),
-                                     ExprAttr::getNumber(context, 0)},
+                                    {ExprAttr::getInput(context, inputs.size()),
+                                     next, ExprAttr::getNumber(context, 0)},
                                     Attribute());
-  LetOp::create(builder, state.getLoc(), ValueRange{state.getCondition(), next},
-                builder.getArrayAttr(choice), state.getExtent())
+  inputs.push_back(state.getCondition());
+  LetOp::create(builder, state.getLoc(), inputs, builder.getArrayAttr(choice),
+                state.getExtent())
       ->setAttr(droppedAttrName, builder.getUnitAttr());
 }
 
 void dropState(StateOp state, UpdateOp update) {
   const unsigned index = llvm::find(update.getTargets(), state.getValue()) -
                          update.getTargets().begin();
-  markDropped(state, hoistExprs(update, index + 1), OpBuilder(update));
+  markDropped(state, update, cast<ExprAttr>(update.getExprs()[index]));
   SmallVector<Attribute> exprs(update.getExprs().getValue());
   exprs.erase(exprs.begin() + index);
   update.setExprsAttr(ArrayAttr::get(update.getContext(), exprs));
@@ -157,6 +178,13 @@ void dropState(StateOp state, UpdateOp update) {
 }
 
 LogicalResult decideState(RuleOp rule) {
+  // From here on, each state has a list of all the update's inputs.
+  constexpr size_t maxStates = 128;
+  if (const size_t count = llvm::range_size(rule.getOps<StateOp>());
+      count > maxStates)
+    return rule.emitError("a rule may declare at most ")
+           << maxStates << " states; this has " << count;
+
   ConstantEvaluator evaluator;
   ConstantEvaluator::Scope constants;
   for (LetOp let : rule.getOps<LetOp>())
@@ -164,8 +192,13 @@ LogicalResult decideState(RuleOp rule) {
       return failure();
 
   auto update = cast<UpdateOp>(rule.getBody().front().back());
+  const auto isDropped = [&](StateOp state) {
+    return state.getCondition() && constants.lookup(state.getCondition()) == 0;
+  };
+  if (llvm::any_of(rule.getOps<StateOp>(), isDropped))
+    hoistPools(update);
   for (StateOp state : llvm::make_early_inc_range(rule.getOps<StateOp>())) {
-    if (state.getCondition() && constants.lookup(state.getCondition()) == 0) {
+    if (isDropped(state)) {
       dropState(state, update);
       continue;
     }

@@ -218,6 +218,7 @@ struct Mixed : Vectors {
   explicit Mixed(const std::string &body, size_t matrixGroup = 0)
       : Vectors(loadSpec(R"(
           optim.func @add(%x, %y) { optim.yield %x + %y }
+          optim.func @center(%x) { optim.yield %x - sum(%x over group) }
           optim.rule @r(%p: param, %g: grad) {
             %on = optim.option "on" = true
             %spare = optim.option "spare" = 0
@@ -286,6 +287,34 @@ TEST(Pools, LeaveOutAGroupWhoseOptionsTurnThemOff) {
   Mixed model(sumForMatrices, 1);
   model.optimizer.setOption(0, "on", 0);
   EXPECT_EQ(model.step(), (Weights{{1, 2}, {8}}));
+}
+
+TEST(Pools, ThatAreTurnedOffLeaveClippingAlone) {
+  Mixed model(
+      "optim.update %p = select(%on, %g, repeat(%spare + 1, @center(%g)))", 1);
+  for (const size_t group : {0, 1})
+    model.optimizer.setHyper(group, "max_grad_norm", 100);
+  EXPECT_EQ(model.step(), (Weights{{1, 2}, {8}}));
+}
+
+TEST(Pools, AreFoundInAFunctionThatFeedsADroppedState) {
+  Mixed model(R"(
+    %s = optim.state "s" : element if %matrix
+    optim.update %p = %s, %s = @center(%g))");
+  model.step();
+  EXPECT_EQ(model.step(), (Weights{{0, 0}, {-3}}));
+}
+
+TEST(DroppedState, MayHaveAnUpdateThatOnlyItsOwnersCouldCompute) {
+  Mixed model(R"(
+    %s = optim.state "s" : element if %matrix
+    %none = optim.let %spare > 0
+    %t = optim.state "t" : element if %none
+    optim.update %s = repeat(%axes - 2, @add(%g, %g)),
+                 %t = repeat(%spare - 1, @add(random(%spare - 1), %g)),
+                 %p = %s + %t + max(%g over group))");
+  model.step();
+  EXPECT_EQ(model.step(), (Weights{{8, 8}, {16}}));
 }
 
 TEST(Pools, ThatDifferBetweenGroupsAreRefused) {

@@ -114,7 +114,7 @@ optim.rule @small(%p: param, %g: grad) {
 // CHECK:      optim.phase scalar
 // CHECK:        optim.store %{{.+}}, %shares.all
 // CHECK:      optim.phase pool
-// CHECK-NEXT:   optim.gather sum 0 into 0 over group key 0
+// CHECK-NEXT:   optim.gather sum 0 into 0 over group key 1
 // CHECK:      optim.phase group
 // CHECK-NOT:    %scalars
 // CHECK:        optim.store %{{.+}}, %rate
@@ -130,7 +130,7 @@ optim.rule @pools_last(%p: param, %g: grad) {
 // CHECK:      optim.phase scalar
 // CHECK:      optim.phase pool
 // CHECK-NEXT:   optim.gather quantile 0 into 0 over group key 1
-// CHECK-NEXT:   optim.gather max 3 into 1 over global key 0
+// CHECK-NEXT:   optim.gather max 3 into 1 over global key 2
 // CHECK:      optim.phase scalar
 // CHECK:      optim.phase sweep
 // CHECK:        optim.store {{.*}}, %param

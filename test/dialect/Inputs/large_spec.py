@@ -26,6 +26,13 @@ SHAPES = {
     "doublings": lambda size: nested_calls(size, 2),
 }
 
+
+def with_states(count: int) -> str:
+    states = "".join(f'%s{i} = optim.state "s{i}" : element\n' for i in range(count))
+    return states + "optim.update %p = %g" + "".join(f", %s{i} = %g" for i in range(count))
+
+
 if __name__ == "__main__":
-    value = SHAPES[sys.argv[1]](int(sys.argv[2]))
-    print(f"optim.rule @r(%p: param, %g: grad) {{ optim.update %p = {value} }}")
+    shape, size = sys.argv[1], int(sys.argv[2])
+    body = with_states(size) if shape == "states" else f"optim.update %p = {SHAPES[shape](size)}"
+    print(f"optim.rule @r(%p: param, %g: grad) {{ {body} }}")

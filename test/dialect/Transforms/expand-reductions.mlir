@@ -36,8 +36,8 @@ optim.rule @folded(%p: param, %g: grad) { optim.update %p = sum(select(1, 2, %g)
 // A mean across tensors pools their counts too.
 // CHECK-LABEL: @pooled
 // CHECK:      %[[OWN:.+]] = optim.reduce sum %{{.+}} over tensor
-// CHECK-NEXT: %[[SUM:.+]] = optim.pool sum %[[OWN]] over global key 0
-// CHECK:      %[[COUNT:.+]] = optim.pool sum %{{.+}} over global key 1
+// CHECK-NEXT: %[[SUM:.+]] = optim.pool sum %[[OWN]] over global key 1
+// CHECK:      %[[COUNT:.+]] = optim.pool sum %{{.+}} over global key 2
 // CHECK-NEXT: arith.divf %[[SUM]], %[[COUNT]] : f64
 optim.rule @pooled(%p: param, %g: grad) { optim.update %p = mean(%g over global) }
 
@@ -45,7 +45,7 @@ optim.rule @pooled(%p: param, %g: grad) { optim.update %p = mean(%g over global)
 // CHECK-DAG: %[[WEIGHT:.+]] = arith.constant 3.0{{.*}} : f64
 // CHECK-DAG: %[[HALF:.+]] = arith.constant 5.0{{.*}} : f64
 // CHECK:     %[[T:.+]] = optim.load %step
-// CHECK:     optim.pool quantile %[[T]], %[[WEIGHT]], %[[HALF]] over group key 0
+// CHECK:     optim.pool quantile %[[T]], %[[WEIGHT]], %[[HALF]] over group key 1
 optim.rule @quantile(%p: param, %g: grad, %t: step) {
   optim.update %p = quantile(%t, 3, 0.5 over group)
 }
@@ -60,7 +60,7 @@ optim.rule @keys(%p: param, %g: grad, %t: step) {
 // What only other traits need stays, and comes before what it would feed.
 // CHECK-LABEL: @for_others
 // CHECK: optim.pool max %{{.+}} over group key 1{{$}}
-// CHECK: optim.pool sum %{{.+}} over group key 0 epoch 1
+// CHECK: optim.pool sum %{{.+}} over group key 2 epoch 1
 optim.rule @for_others(%p: param, %g: grad, %t: step) {
   %axes = optim.trait "axes"
   optim.update %p = sum(select(%axes == 1, max(%t over group), %t) over group)

@@ -9,16 +9,13 @@
 // DEFAULT-NEXT: %[[M:.+]] = optim.let 0
 // DEFAULT-NEXT: %v = optim.state "v" : element{{$}}
 // DEFAULT-NEXT: %w = optim.state "w" : element{{$}}
-// DEFAULT-NEXT: %[[NEXT:.+]] = optim.let 1{{$}}
-// DEFAULT-NEXT: optim.let select(%[[ONLY]], %[[NEXT]], 0) per element {optim.dropped}
+// DEFAULT-NEXT: optim.let select(%[[ONLY]], 1, 0) per element {optim.dropped}
 // DEFAULT-NEXT: optim.update %v = 2, %w = 3, %arg0 = %[[M]] + %v
 
-// An expression in front of it moves too, so that their order stays.
 // SET:      %m = optim.state "m" : element{{$}}
 // SET-NEXT: %[[V:.+]] = optim.let 0
 // SET-NEXT: %w = optim.state "w" : element, precise{{$}}
-// SET-NEXT: %[[M:.+]] = optim.let 1{{$}}
-// SET:      optim.update %m = %[[M]], %w = 3, %arg0 = %m + %[[V]]
+// SET:      optim.update %m = 1, %w = 3, %arg0 = %m + %[[V]]
 
 // UNKNOWN: error: the rule has no option "c"
 
