@@ -147,6 +147,20 @@ protected:
     }
   }
 
+  /// Adds terms that are each too small to change a weight, and then their sum
+  /// must.
+  void expectSmallTermsToCount(int64_t m, int64_t k, int64_t n, int flips) {
+    const auto ones = [](auto...) { return 1; };
+    const Stack left = Stack(f32, 1, m, k, flips & 1).fill(ones);
+    const Stack right = Stack(f32, 1, k, n, flips & 2).fill(ones);
+    const Stack weight = Stack(f32, 1, m, n).fill(ones);
+    const float alpha = 0x1p-23 / static_cast<double>(k), beta = 1;
+    perform(Product{left, right, weight, weight.data, &alpha, &beta, false});
+    int64_t wrong = 0;
+    weight.forEach([&](auto... at) { wrong += weight(at...) != 1 + 0x1p-23; });
+    EXPECT_EQ(wrong, 0) << m << " by " << k << " by " << n << ", " << flips;
+  }
+
   ThreadPool pool;
   Threads threads{3, std::bind_front(&ThreadPool::run, &pool)};
   std::unique_ptr<LinearAlgebra> algebra =
@@ -270,6 +284,38 @@ TEST_P(Algebra, MultipliesAcrossTiles) {
         multiply(Stack(type, 1, m, k, flips & 1).randomize(),
                  Stack(type, 1, k, n, flips & 2).randomize(), type, InPlace);
       }
+}
+
+TEST_P(Algebra, AddsASumToItsAddendOnlyOnce) {
+  for (const int64_t m : {1, 2, 16, 17, 70})
+    for (const int64_t k : {8, 128, 2048})
+      for (const int64_t n : {1, 16, 19, 130})
+        for (const int flips : {0, 1, 2, 3})
+          expectSmallTermsToCount(m, k, n, flips);
+}
+
+using PlainBlas = Fixture;
+
+TEST_F(PlainBlas, AddsASumToItsAddendOnlyOnce) {
+  // Like the reference BLAS, where no operand is transposed.
+  static blas::Gemm<float, float> *const sgemm =
+      [](const char *, const char *, const blas::Int *m, const blas::Int *n,
+         const blas::Int *k, const float *alpha, const float *a,
+         const blas::Int *lda, const float *b, const blas::Int *ldb,
+         const float *beta, float *c, const blas::Int *ldc, size_t, size_t) {
+        for (int64_t j = 0; j < *n; ++j)
+          for (int64_t i = 0; i < *m; ++i) {
+            float &sum = c[j * *ldc + i];
+            sum = *beta == 0 ? 0 : *beta * sum;
+            for (int64_t l = 0; l < *k; ++l)
+              sum += *alpha * b[j * *ldb + l] * a[l * *lda + i];
+          }
+      };
+  fusestep_lend_blas([](const char *name) {
+    return std::string_view(name) == "sgemm_" ? reinterpret_cast<void *>(sgemm)
+                                              : nullptr;
+  });
+  expectSmallTermsToCount(32, 8, 32, 0);
 }
 
 TEST_P(Algebra, MirrorsSymmetricProducts) {

@@ -138,6 +138,7 @@ void Libraries::takeBlas(const Finder &find) {
   // OpenBLAS answers 1 if it has a pool of its own, and 2 if it uses OpenMP.
   int (*getThreading)() = nullptr;
   assign(getThreading, find("openblas_get_parallel"));
+  tuned = getThreading || exchangeMklThreads;
   if (getThreading && getThreading() == 1) {
     assign(openBlas.get, find("openblas_get_num_threads"));
     assign(openBlas.set, find("openblas_set_num_threads"));
@@ -146,6 +147,7 @@ void Libraries::takeBlas(const Finder &find) {
 
 void Libraries::takeOneDnn(const Finder &find) {
   OneDnnGemm<float>::offer(find("dnnl_sgemm"), sgemm);
+  tuned |= sgemm == OneDnnGemm<float>::call;
   if (hasBf16Instructions())
     OneDnnGemm<blas::Bf16>::offer(find("dnnl_gemm_bf16bf16f32"), sbgemm);
   assign(openMp[1].get, find("omp_get_max_threads"));

@@ -45,6 +45,8 @@ public:
     const Libraries &libraries;
   };
 
+  /// Products are known to be OpenBLAS's, MKL's or oneDNN's.
+  bool tuned = false;
   blas::Gemm<float, float> *sgemm = nullptr;
   /// Null unless it beats sgemm.
   blas::Gemm<blas::Bf16, float> *sbgemm = nullptr;

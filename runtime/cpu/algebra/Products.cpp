@@ -14,27 +14,44 @@ using blas::Bf16;
 /// Operands that must be widened are multiplied in slices of this depth.
 constexpr int64_t sliceDepth = 256;
 
+float widen(float value) { return value; }
 float widen(Bf16 value) { return std::bit_cast<float>(uint32_t{value} << 16); }
 
+void assign(float &to, float value) { to = value; }
+
 /// To the nearest, and ties to even. A NaN must not carry into its exponent.
-Bf16 narrow(float value) {
+void assign(Bf16 &to, float value) {
   const auto bits = std::bit_cast<uint32_t>(value);
-  return value != value ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+  to = value != value ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
 /// `addend` may be null, or the result.
+template <typename T>
+[[gnu::always_inline]] inline void finish(float alpha, const float *sums,
+                                          float beta, const T *addend,
+                                          T *result, int64_t length) {
+  if (!addend)
+    for (int64_t i = 0; i < length; ++i)
+      assign(result[i], alpha * sums[i]);
+  else if (addend == result) // Apart, or it would not be vectorized.
+    for (int64_t i = 0; i < length; ++i)
+      assign(result[i], alpha * sums[i] + beta * widen(result[i]));
+  else
+    for (int64_t i = 0; i < length; ++i)
+      assign(result[i], alpha * sums[i] + beta * widen(addend[i]));
+}
+
+// A template cannot be cloned.
 FUSESTEP_CLONE_FOR_CPUS
 void finishRow(float alpha, const float *sums, float beta, const Bf16 *addend,
                Bf16 *result, int64_t length) {
-  if (!addend)
-    for (int64_t i = 0; i < length; ++i)
-      result[i] = narrow(alpha * sums[i]);
-  else if (addend == result) // Apart, or it would not be vectorized.
-    for (int64_t i = 0; i < length; ++i)
-      result[i] = narrow(alpha * sums[i] + beta * widen(result[i]));
-  else
-    for (int64_t i = 0; i < length; ++i)
-      result[i] = narrow(alpha * sums[i] + beta * widen(addend[i]));
+  finish(alpha, sums, beta, addend, result, length);
+}
+
+FUSESTEP_CLONE_FOR_CPUS
+void finishRow(float alpha, const float *sums, float beta, const float *addend,
+               float *result, int64_t length) {
+  finish(alpha, sums, beta, addend, result, length);
 }
 
 /// Part of a row-major matrix. Its coordinates count after any transposition.
@@ -91,7 +108,7 @@ struct Scratch {
       left = room.take<double>(tiling.height * depth);
       right = room.take<double>(tiling.width * depth);
     }
-    if (call.result.dtype == FUSESTEP_BF16)
+    if (call.result.dtype == FUSESTEP_BF16 || call.addend)
       sums = room.take<float>(tiling.height * tiling.width);
   }
 
@@ -115,7 +132,14 @@ struct TileMaker {
     if (beta != 0)
       addend.data = static_cast<const T *>(call.addend) +
                     (corner.data - static_cast<T *>(call.result.data));
-    fill(corner, addend, beta);
+    if constexpr (std::is_same_v<T, double>)
+      fill(corner, addend, beta);
+    else if constexpr (std::is_same_v<T, Bf16>)
+      fillBySums(corner, addend, beta); // No library rounds its sums to bf16.
+    else if (addend.data && !addsWholeSums())
+      fillBySums(corner, addend, beta);
+    else
+      fill(corner, addend, beta);
     if (call.symmetric)
       mirror(result);
   }
@@ -128,8 +152,16 @@ struct TileMaker {
     accumulate(*call.alpha, beta, result);
   }
 
-  /// No library rounds its sums to bf16.
-  void fill(View<Bf16> result, View<const Bf16> addend, float beta) const {
+  /// A library may add to its result a term at a time, or a block of terms. A
+  /// weight would then be rounded again and again, and could lose its whole
+  /// step. Tuned ones do so only for narrow results and long sums.
+  [[nodiscard]] bool addsWholeSums() const {
+    return libraries.tuned && call.left.getWidth() <= 128 &&
+           std::min(tile.height, tile.width) >= 16;
+  }
+
+  template <typename T>
+  void fillBySums(View<T> result, View<const T> addend, float beta) const {
     const View<float> sums(scratch.sums, tile.width);
     accumulate(1, 0, sums);
     for (int64_t row = 0; row < tile.height; ++row)
