@@ -132,20 +132,23 @@ struct TileMaker {
     if (beta != 0)
       addend.data = static_cast<const T *>(call.addend) +
                     (corner.data - static_cast<T *>(call.result.data));
-    if constexpr (std::is_same_v<T, double>)
-      fill(corner, addend, beta);
-    else if constexpr (std::is_same_v<T, Bf16>)
-      fillBySums(corner, addend, beta); // No library rounds its sums to bf16.
-    else if (addend.data && !addsWholeSums())
-      fillBySums(corner, addend, beta);
-    else
-      fill(corner, addend, beta);
+    fill(corner, addend, beta);
     if (call.symmetric)
       mirror(result);
   }
 
+  /// No library rounds its sums to bf16.
+  void fill(View<Bf16> result, View<const Bf16> addend, float beta) const {
+    fillBySums(result, addend, beta);
+  }
+
   template <typename T>
   void fill(View<T> result, View<const T> addend, float beta) const {
+    if constexpr (std::is_same_v<T, float>)
+      if (addend.data && !addsWholeSums()) {
+        fillBySums(result, addend, beta);
+        return;
+      }
     if (addend.data && addend.data != result.data)
       for (int64_t row = 0; row < tile.height; ++row)
         std::copy_n(addend[row], tile.width, result[row]);
