@@ -17,6 +17,7 @@ ROWS = {
     "adamw8bit": "8-bit AdamW, against bitsandbytes",
     "ademamix8bit": "8-bit AdEMAMix, against bitsandbytes",
 }
+TICKS = (1, 2, 5, 10, 20, 50, 100)
 
 
 def draw(results: Path, picture: Path) -> None:
@@ -29,7 +30,7 @@ def draw(results: Path, picture: Path) -> None:
     drawn = axes.barh(labels, [ratio - 1 for ratio in ratios], left=1, color="#2a6fb0")
     axes.bar_label(drawn, [f"{ratio:.3g}x" for ratio in ratios], padding=3)
     axes.set_xscale("log")
-    axes.set_xticks([1, 2, 5, 10, 20, 50], ["1x", "2x", "5x", "10x", "20x", "50x"])
+    axes.set_xticks(TICKS, [f"{tick}x" for tick in TICKS])
     axes.set_xlim(min(1, *ratios), 1.5 * max(ratios))
     axes.minorticks_off()
     axes.set_xlabel("Speed of a step on GPT-2 small, relative to the peer's")
