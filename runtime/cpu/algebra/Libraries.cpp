@@ -88,7 +88,7 @@ struct {
 
 void Libraries::openForProducts() {
   if (!sgemm)
-    open();
+    *this = open();
   if (!sgemm)
     reportMissing("matrix products", "BLAS");
 }
@@ -98,29 +98,31 @@ void Libraries::openForDecompositions() {
     return sgemm && dgemm && dtrsm && dpotrf && sgeqrf && sorgqr;
   };
   if (!isComplete())
-    open();
+    *this = open();
   if (!isComplete())
     reportMissing("singular vectors", "LAPACK");
 }
 
-void Libraries::open() {
+Libraries Libraries::open() {
+  Libraries found;
   if (const char *chosen = getChosenLibrary()) {
     const Finder find = openFirst({chosen});
     if (!find)
       throw Error(
           FUSESTEP_SYSTEM,
           "cannot open the library that FUSESTEP_BLAS names: ", dlerror());
-    takeBlas(find);
+    found.takeBlas(find);
   } else if (const auto host = lender.load(); host && host("sgemm_")) {
-    takeBlas(host);
+    found.takeBlas(host);
   } else {
     if (const Finder find =
             openFirst({"libopenblas.so.0", "liblapack.so.3", "libblas.so.3"}))
-      takeBlas(find);
+      found.takeBlas(find);
     if (oneDnnIsTuned)
       if (const Finder find = openFirst({"libdnnl.so.3", "libdnnl.so.2"}))
-        takeOneDnn(find);
+        found.takeOneDnn(find);
   }
+  return found;
 }
 
 void Libraries::takeBlas(const Finder &find) {

@@ -65,7 +65,8 @@ private:
 
   using Finder = std::function<void *(const char *)>;
 
-  void open();
+  /// Returns all or nothing, so that a lack of memory cannot change the choice.
+  static Libraries open();
   void takeBlas(const Finder &find);
   void takeOneDnn(const Finder &find);
 
