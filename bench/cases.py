@@ -104,6 +104,7 @@ CPU_CASES = (
     Case("muon", matrix.muon(), must=1.2, goal=2),
     Case("muon-bound", AgainstBound(matrix.muon(), bounds.newton_schulz(steps=5))),
     Case("muon-bf16", matrix.muon(matrix.HIDDEN_BF16), must=1.2, goal=2),
+    Case("muon-lora", matrix.muon(LORA)),
     Case("galore", GALORE, must=1.8, goal=3),
     Case("galore-bound", AgainstBound(GALORE, bounds.projections(matrix.EagerGaLore.RANK))),
     Case("galore-refresh", matrix.galore(refreshing=True), must=3, goal=8),

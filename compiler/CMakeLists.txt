@@ -10,7 +10,8 @@ fusestep_layer(fusestep_spec USES fusestep_dialect SOURCES
   Spec/Diagnostics.cpp Spec/ResolveImports.cpp Spec/Screen.cpp Spec/Sources.cpp
   Spec/Spec.cpp ${library})
 fusestep_layer(fusestep_plan USES fusestep_dialect fusestep_headers SOURCES
-  Plan/Describe.cpp Plan/Limits.cpp Plan/Placement.cpp Plan/Schedule.cpp Plan/Shard.cpp)
+  Plan/Describe.cpp Plan/Factors.cpp Plan/Limits.cpp Plan/Placement.cpp Plan/Schedule.cpp
+  Plan/Shard.cpp)
 fusestep_layer(fusestep_target_cpu USES fusestep_dialect SOURCES
   Target/CPU/Frame.cpp Target/CPU/Grid.cpp Target/CPU/Lookups.cpp Target/CPU/Loops.cpp
   Target/CPU/LowerToCpu.cpp Target/CPU/LowerToLlvm.cpp Target/CPU/Machine.cpp

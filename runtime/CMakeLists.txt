@@ -50,6 +50,7 @@ add_library(fusestep_runtime SHARED
   core/Step.cpp
   core/Tensor.cpp
   cpu/Backend.cpp
+  cpu/BackendCalls.cpp
   cpu/Caller.cpp
   cpu/Chunks.cpp
   cpu/Combine.cpp

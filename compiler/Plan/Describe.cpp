@@ -1,5 +1,6 @@
 #include "compiler/Plan/Describe.h"
 
+#include "compiler/Plan/Factors.h"
 #include "fusestep/abi.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -108,9 +109,10 @@ void addShape(json::Object &object, DenseI64ArrayAttr shape) {
     object["shape"] = json::Array(shape.asArrayRef());
 }
 
-json::Value serialize(CallOp call) {
+json::Value serialize(CallOp call, bool common) {
   json::Object object{{"routine", stringifyRoutine(call.getRoutine())},
                       {"symmetric", call.getSymmetric()},
+                      {"common", common},
                       {"transposed", json::Array{call.getLeftTransposed(),
                                                  call.getRightTransposed(),
                                                  call.getResultTransposed()}}};
@@ -182,6 +184,7 @@ template <typename Access> json::Array numberBuffers(PhaseOp phase) {
 std::string serializePlan(PlanOp plan) {
   json::Array phases;
   bool positions = false;
+  const DenseSet<Operation *> common = findCommonProducts(plan);
   for (PhaseOp phase : plan.getOps<PhaseOp>()) {
     positions |= !phase.getOps<PositionOp>().empty();
     json::Object object{
@@ -195,7 +198,7 @@ std::string serializePlan(PlanOp plan) {
     if (phase.getKind() == PhaseKind::Collective)
       object["totals"] = numberBuffers<AllReduceOp>(phase);
     for (const CallOp call : phase.getOps<CallOp>())
-      object["call"] = serialize(call);
+      object["call"] = serialize(call, common.contains(call));
     addShape(object, phase.getShapeAttr());
     if (phase.hasKernel())
       object["kernel"] = phase.getKernelName();

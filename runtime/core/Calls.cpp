@@ -14,7 +14,7 @@ Matrices getMatrices(const Plan::Buffer &buffer, Grid weight, bool transposed,
 } // namespace
 
 LibraryCall::LibraryCall(const Job &job, const Plan::Call &call,
-                         std::span<std::byte *const> bases) {
+                         std::span<std::byte *const> bases, int64_t tensors) {
   const auto locate = [&](std::optional<size_t> buffer) -> std::byte * {
     // Any address but null tells `prepare` that there is such a buffer.
     static std::byte somewhere{};
@@ -29,8 +29,10 @@ LibraryCall::LibraryCall(const Job &job, const Plan::Call &call,
            (bases.empty() ? 0 : *slot);
   };
   const auto describe = [&](size_t index, bool transposed) {
-    return getMatrices(job.plan->buffers.at(index), job.shape, transposed,
-                       locate(index));
+    Matrices matrices = getMatrices(job.plan->buffers.at(index), job.shape,
+                                    transposed, locate(index));
+    matrices.count *= tensors;
+    return matrices;
   };
   const Matrices left = describe(call.left, call.transposed[0]);
   const Matrices result = describe(call.result, call.transposed[2]);

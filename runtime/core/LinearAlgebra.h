@@ -5,6 +5,8 @@
 
 #include "fusestep/runtime.h"
 
+#include <variant>
+
 namespace fusestep::runtime {
 
 /// Matrices of f32 or bf16 that follow each other, each in row-major order with
@@ -48,17 +50,16 @@ struct Leading {
   Matrices source, basis;
 };
 
+using Routine = std::variant<Product, Leading>;
+
 class LinearAlgebra {
 public:
   virtual ~LinearAlgebra() = default;
 
-  // Before a step writes anything: these open libraries and find workspace, and
-  // throw if they cannot. They look at no address.
-  virtual void prepare(const Product &call) = 0;
-  virtual void prepare(const Leading &call) = 0;
-
-  virtual void run(const Product &call) = 0;
-  virtual void run(const Leading &call) = 0;
+  /// Before a step writes anything: opens libraries and finds workspace, and
+  /// throws if it cannot. It looks at no address.
+  virtual void prepare(const Routine &call) = 0;
+  virtual void run(const Routine &call) = 0;
 };
 
 } // namespace fusestep::runtime

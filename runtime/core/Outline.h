@@ -10,6 +10,8 @@ namespace fusestep::runtime {
 
 /// Matrices of items, in row-major order.
 struct Grid {
+  auto operator<=>(const Grid &) const = default;
+
   [[nodiscard]] int64_t countItems() const { return matrices * rows * columns; }
   /// The matrices of a space, for a weight with this grid.
   [[nodiscard]] Grid resolve(Plan::Space space) const;

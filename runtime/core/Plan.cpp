@@ -54,7 +54,8 @@ Plan::Call parseCall(const json::value &call) {
           find("beta"),
           find("guard"),
           member<std::array<bool, 3>>(call, "transposed"),
-          member<bool>(call, "symmetric")};
+          member<bool>(call, "symmetric"),
+          call.as_object().contains("common") && member<bool>(call, "common")};
 }
 
 int64_t countPerByte(std::string_view type) {

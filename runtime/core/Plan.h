@@ -96,6 +96,8 @@ struct Plan {
     /// Left, right and result.
     std::array<bool, 3> transposed;
     bool symmetric;
+    /// A product whose factors follow from hyperparameters and lengths alone.
+    bool common;
   };
 
   struct Phase {

@@ -3,7 +3,6 @@
 #include "runtime/core/Calls.h"
 #include "runtime/core/Error.h"
 #include "runtime/cpu/Combine.h"
-#include "runtime/cpu/algebra/Algebra.h"
 
 #include "fusestep/float_modes.hpp"
 
@@ -67,14 +66,17 @@ void Backend::prepare(const Work &next) {
   size_t phases = 0;
   segments = next.poolings.empty() ? 0 : next.poolings.back().segment + 1;
   bool strided = false;
+  bool matrices = false;
   for (const auto *jobs : {&next.jobs, &next.closings})
     for (const Job &job : *jobs) {
       buffers = std::max(buffers, job.plan->buffers.size());
       phases = std::max(phases, job.plan->phases.size());
       segments = std::max(segments, job.segments.size());
       strided |= !job.flat;
+      matrices |= job.plan->hasMatrices;
     }
   callers.resize(threads > 0 ? threads : countAvailableCpus());
+  team.count = static_cast<int32_t>(callers.size());
   for (Caller &caller : callers)
     caller.reserve(buffers, strided);
   roster.reserve(callers.size(), phases);
@@ -82,6 +84,8 @@ void Backend::prepare(const Work &next) {
     ranks.reserve(pooling.shares.size());
 
   runFirstPhases();
+  if (matrices)
+    sortByShape(std::span(progress), &Progress::job);
   size_t bytes = 0;
   for (size_t segment = 0; segment < segments; ++segment)
     bytes = std::max(bytes, planSegment(segment));
@@ -132,8 +136,11 @@ size_t Backend::planSegment(size_t segment) {
     const auto phases = job.getPhases(segment).subspan(segment == 0 ? 1 : 0);
     offset = addStints(each, phases, offset);
     most = std::max(most, offset);
-    if (job.plan->hasMatrices ||
-        std::ranges::count_if(phases, &Plan::Phase::loops) > 1)
+    // Products gain more from company than from the cache, so only their room
+    // counts.
+    if (job.plan->hasMatrices)
+      elements = std::max<int64_t>(elements, offset / sizeof(float));
+    else if (std::ranges::count_if(phases, &Plan::Phase::loops) > 1)
       elements += job.elements;
     if (job.stager && !phases.empty()) {
       job.stager->book(job, phases);
@@ -161,8 +168,6 @@ size_t Backend::addStints(Progress &each, std::span<const Plan::Phase> phases,
     const bool backward =
         phase.kind == Plan::Kind::Sweep && each.sweeps++ % 2 == 1;
     const bool calls = phase.kind == Plan::Kind::Call;
-    if (calls && job.elements > 0)
-      prepareCall(job, phase);
     if (calls != (round % 2 == 1)) {
       ++round;
       turn = 0;
@@ -190,16 +195,6 @@ size_t Backend::addStints(Progress &each, std::span<const Plan::Phase> phases,
   return end;
 }
 
-void Backend::prepareCall(const Job &job, const Plan::Phase &phase) {
-  if (!algebra)
-    algebra = createAlgebra([this] {
-      return Threads{static_cast<int32_t>(callers.size()),
-                     [this](auto... job) { runParallel(job...); }};
-    });
-  std::visit([&](const auto &routine) { algebra->prepare(routine); },
-             LibraryCall(job, phase.call, {}).routine);
-}
-
 void Backend::closeWave(size_t segment) {
   const size_t begin = waves.empty() ? 0 : waves.back().end;
   const std::span<Stint> wave = std::span(stints).subspan(begin);
@@ -212,6 +207,10 @@ void Backend::closeWave(size_t segment) {
   if (!std::ranges::is_sorted(wave, {}, getRank))
     std::ranges::sort(wave, {}, getRank);
   assignTasks(wave);
+  forEachRun(wave, &Stint::round, [&](std::span<Stint> round) {
+    if (round.front().calls())
+      prepareCalls(round);
+  });
   waves.push_back({segment, begin, stints.size()});
 }
 
@@ -259,19 +258,17 @@ void Backend::runWave(const Wave &wave) {
   Stager *stager = own.front().progress->job->stager;
   if (stager)
     stager->fetch();
-  forEachRun(own, &Stint::round, [&](auto round) { runRound(round); });
+  forEachRun(own, &Stint::round, [&](std::span<const Stint> round) {
+    if (round.front().calls())
+      makeCalls(round);
+    else
+      runRound(round);
+  });
   if (stager)
     stager->send();
 }
 
 void Backend::runRound(std::span<const Stint> round) {
-  if (round.front().round % 2 == 1) {
-    for (const Stint &stint : round)
-      for (const Plan::Phase &phase : stint.phases)
-        callers.front().runCall(*stint.progress->job, getRoom(stint), phase,
-                                *algebra);
-    return;
-  }
   batch = round;
   const int64_t tasks =
       batch.back().getLastTask() - batch.front().firstTask + 1;

@@ -7,6 +7,7 @@
 #include "runtime/cpu/Memory.h"
 #include "runtime/cpu/Roster.h"
 #include "runtime/cpu/ThreadPool.h"
+#include "runtime/cpu/algebra/Algebra.h"
 
 namespace fusestep::runtime::cpu {
 
@@ -17,8 +18,7 @@ namespace fusestep::runtime::cpu {
 ///
 /// Threads claim a wave's tasks turn by turn. A task waits only for earlier
 /// turns of its own job, which are all under way, so any number of threads will
-/// do. A library uses the threads itself, so its calls cut a wave into several
-/// regions.
+/// do. Library calls cut a wave into rounds; BackendCalls.cpp makes those.
 class Backend {
 public:
   /// See fusestep_set_threads.
@@ -62,7 +62,10 @@ private:
     /// cache.
     bool backward;
     int64_t firstTask = 0;
+    /// One thread makes its calls, beside others that make those of other jobs.
+    bool apart = false;
 
+    [[nodiscard]] bool calls() const { return round % 2 == 1; }
     [[nodiscard]] int64_t getLastTask() const { return firstTask + chunks - 1; }
   };
 
@@ -86,11 +89,12 @@ private:
   size_t addStints(Progress &job, std::span<const Plan::Phase> phases,
                    size_t offset);
   void closeWave(size_t segment);
-  void prepareCall(const Job &job, const Plan::Phase &phase);
+  void prepareCalls(std::span<Stint> round);
   static void assignTasks(std::span<Stint> wave);
 
   void runWave(const Wave &wave);
   void runRound(std::span<const Stint> round);
+  void makeCalls(std::span<const Stint> round);
   void runParallel(void (*task)(void *), void *argument, int32_t wanted);
   [[nodiscard]] Room getRoom(const Stint &stint) const;
   void claimTasks() noexcept;
@@ -103,8 +107,8 @@ private:
   void *lentContext = nullptr;
   ThreadPool pool;
   std::vector<Caller> callers;
-  /// Null until a plan calls it.
-  std::unique_ptr<LinearAlgebra> algebra;
+  Threads team{0, [this](auto... job) { runParallel(job...); }};
+  Algebra algebra{team};
 
   const Work *work = nullptr;
   size_t segments = 0;

@@ -153,17 +153,17 @@ int32_t Caller::runOnce(const Job &job, const Room &room,
   return phase.kernel(addresses.data(), 1);
 }
 
-void Caller::runCall(const Job &job, const Room &room, const Plan::Phase &phase,
-                     LinearAlgebra &algebra) {
+std::optional<Routine> Caller::beginCall(const Job &job, const Room &room,
+                                         const Plan::Phase &phase) {
   if (job.elements == 0)
-    return;
+    return std::nullopt;
   locate(job, room);
   const LibraryCall call(job, phase.call, bases);
   if (call.fallback.bytes > 0)
     std::memcpy(call.fallback.to, call.fallback.from, call.fallback.bytes);
-  if (!call.guard || *call.guard != 0)
-    std::visit([&](const auto &routine) { algebra.run(routine); },
-               call.routine);
+  if (call.guard && *call.guard == 0)
+    return std::nullopt;
+  return call.routine;
 }
 
 /// Points each total at what this chunk may write, and clears that.

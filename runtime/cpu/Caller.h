@@ -36,8 +36,10 @@ public:
   int32_t runOnce(const Job &job, const Room &room, const Plan::Phase &phase);
   void runChunk(const Job &job, const Room &room, const Plan::Phase &phase,
                 const Chunks &chunks, int64_t chunk);
-  void runCall(const Job &job, const Room &room, const Plan::Phase &phase,
-               LinearAlgebra &algebra);
+  /// Does what comes before a library's call, and returns that unless this step
+  /// skips it.
+  std::optional<Routine> beginCall(const Job &job, const Room &room,
+                                   const Plan::Phase &phase);
   /// Completes the phase's totals, once all of its chunks have run.
   void foldTotals(const Job &job, const Room &room, const Plan::Phase &phase,
                   const Chunks &chunks);

@@ -39,7 +39,7 @@ std::vector<const Tensor *> listPaged(const Batch &batch,
                  std::ranges::count(phase.stores, i) > 0;
         }))
       continue;
-    for (const auto &[job, room] : batch.members)
+    for (const Job *job : batch.members)
       if (job->tensors[i] && job->prefetches(*job->tensors[i]))
         paged.push_back(job->tensors[i]);
   }
@@ -90,7 +90,7 @@ void Agenda::linkBuffer(Place at, const Job &job, size_t index, Place &room) {
 Table::Place Agenda::addJobs(const Batch &batch, Place room) {
   const size_t buffers = batch.plan->buffers.size();
   const Place first = table.getEnd();
-  for (const auto &[job, offset] : batch.members) {
+  for (const Job *job : batch.members) {
     const auto [matrices, rows, columns] = job->getGrid(Plan::Kind::Sweep);
     table.append(
         table::Job{{matrices, rows, columns},
@@ -102,13 +102,20 @@ Table::Place Agenda::addJobs(const Batch &batch, Place room) {
     table.reserve(buffers);
   }
 
+  // The members' copies of a buffer follow each other, as in a stack.
+  std::vector<Place> free;
+  for (const Plan::Buffer &buffer : batch.plan->buffers) {
+    free.push_back(room);
+    for (const Job *job : batch.members)
+      room.take(buffer.lasting ? 0 : countOwnBytes(*job, buffer));
+  }
   Place next = first;
-  for (const auto &[job, offset] : batch.members) {
+  for (const Job *job : batch.members) {
     const Place record = next.take(sizeof(table::Job));
-    Place free = room + offset;
     for (size_t i = 0; i < buffers; ++i)
-      linkBuffer(next.take(sizeof(table::Address)), *job, i, free);
-    table.link(record + offsetof(table::Job, parts), free);
+      linkBuffer(next.take(sizeof(table::Address)), *job, i, free[i]);
+    table.link(record + offsetof(table::Job, parts),
+               room.take(countPartBytes(*job)));
     if (batch.strides != Strides::None)
       table.link(record + offsetof(table::Job, layouts), addLayouts(*job));
   }
@@ -127,7 +134,7 @@ void Agenda::addPass(const Batch &batch, Place jobs, const Plan::Phase &loop,
                      Pass pass) {
   int64_t blocks = 0;
   firstBlocks.clear();
-  for (const auto &[job, room] : batch.members) {
+  for (const Job *job : batch.members) {
     firstBlocks.push_back(blocks);
     blocks += countBlocks(*job, loop, pass);
   }
@@ -144,11 +151,15 @@ void Agenda::addPass(const Batch &batch, Place jobs, const Plan::Phase &loop,
 void Agenda::addErrand(const Batch &batch, Place jobs, const Plan::Call &call) {
   const Plan &plan = *batch.plan;
   std::vector<Errand::Member> members;
-  for (const auto &[job, room] : batch.members) {
+  const Job *last = nullptr;
+  for (const Job *job : batch.members) {
     jobs.take(sizeof(table::Job));
     const Place list = jobs.take(plan.buffers.size() * sizeof(table::Address));
-    if (job->elements > 0)
+    if (last && canStack(*last, *job, call))
+      ++members.back().tensors;
+    else if (job->elements > 0)
       members.push_back({job, list.offset});
+    last = job;
   }
   if (members.empty())
     return;

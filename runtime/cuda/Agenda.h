@@ -36,6 +36,8 @@ public:
       const Job *job;
       /// The offset in the table of its buffers' addresses.
       size_t addresses;
+      /// The call covers so many jobs, this and those that follow it.
+      int64_t tensors = 1;
     };
 
     /// The number of the launch that follows it.

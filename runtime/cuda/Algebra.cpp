@@ -2,15 +2,16 @@
 
 namespace fusestep::runtime::cuda {
 
-void Algebra::prepare(const Product &call) {
-  cublas.verify(call.left, call.result);
-}
-
-void Algebra::prepare(const Leading &call) {
-  cublas.verify(call.source, call.basis);
+void Algebra::prepare(const Routine &call) {
+  if (const auto *product = std::get_if<Product>(&call)) {
+    cublas.verify(product->left, product->result);
+    return;
+  }
+  const auto &leading = std::get<Leading>(call);
+  cublas.verify(leading.source, leading.basis);
   if (!finder)
     finder = std::make_unique<BasisFinder>(gpu, cublas, image);
-  finderBytes = std::max(finderBytes, finder->measure(call));
+  finderBytes = std::max(finderBytes, finder->measure(leading));
 }
 
 void Algebra::begin(Stream next, std::byte *workspace) {
@@ -19,7 +20,7 @@ void Algebra::begin(Stream next, std::byte *workspace) {
   finderRoom = workspace + cublas.countWorkspace();
 }
 
-void Algebra::run(const Product &call) {
+void Algebra::multiply(const Product &call) {
   const Matrices &result = call.result;
   // cuBLAS adds only to what the result holds.
   if (call.addend && call.addend != result.data)
@@ -30,8 +31,11 @@ void Algebra::run(const Product &call) {
   cublas.multiply(call.left, call.right, result, call.alpha, call.beta);
 }
 
-void Algebra::run(const Leading &call) {
-  finder->find(call, stream, finderRoom);
+void Algebra::run(const Routine &call) {
+  if (const auto *product = std::get_if<Product>(&call))
+    multiply(*product);
+  else
+    finder->find(std::get<Leading>(call), stream, finderRoom);
 }
 
 } // namespace fusestep::runtime::cuda

@@ -14,8 +14,7 @@ public:
 
   /// The image of the plan whose calls are prepared next.
   void setImage(const void *next) { image = next; }
-  void prepare(const Product &call) override;
-  void prepare(const Leading &call) override;
+  void prepare(const Routine &call) override;
   /// For any of the calls that have been prepared.
   [[nodiscard]] size_t countWorkspace() const {
     return cublas.countWorkspace() + finderBytes;
@@ -23,10 +22,11 @@ public:
 
   /// For the calls that follow.
   void begin(Stream next, std::byte *workspace);
-  void run(const Product &call) override;
-  void run(const Leading &call) override;
+  void run(const Routine &call) override;
 
 private:
+  void multiply(const Product &call);
+
   Gpu &gpu;
   Cublas cublas;
   std::unique_ptr<BasisFinder> finder;

@@ -1,5 +1,6 @@
 #include "runtime/cuda/Batches.h"
 
+#include "runtime/core/Calls.h"
 #include "runtime/cuda/Table.h"
 
 #include <algorithm>
@@ -51,25 +52,14 @@ table::Parts getParts(const Job &job, const Plan::Phase &loop, size_t total) {
 }
 
 size_t countRoomBytes(const Job &job) {
-  if (job.idle)
-    return 0;
-  size_t parts = 0;
-  for (const Plan::Phase &phase : job.plan->phases) {
-    if (!hasItems(job, phase))
-      continue;
-    size_t bytes = 0;
-    for (const size_t total : phase.totals)
-      bytes += getParts(job, phase, total).countBytes();
-    parts = std::max(parts, bytes);
-  }
-  size_t passing = 0;
+  size_t bytes = countPartBytes(job);
   for (const Plan::Buffer &buffer : job.plan->buffers)
-    passing += buffer.lasting ? 0 : countOwnBytes(job, buffer);
-  return passing + parts;
+    bytes += buffer.lasting ? 0 : countOwnBytes(job, buffer);
+  return bytes;
 }
 
 /// The room at which a batch with calls is full: that of two of the largest
-/// tensors in f32. Its calls are made one tensor at a time in any case.
+/// tensors in f32. Only matrices that are much smaller gain from being stacked.
 size_t limitRoomForCalls(std::span<const Job> jobs) {
   size_t bytes = size_t{1} << 20;
   for (const Job &job : jobs)
@@ -98,11 +88,43 @@ Strides findStrides(const Job &job) {
 } // namespace
 
 size_t countOwnBytes(const Job &job, const Plan::Buffer &buffer) {
-  if (!buffer.needsRoom())
+  if (!buffer.needsRoom() || (job.idle && !buffer.lasting))
     return 0;
   // A tensor without elements may have any number of rows, but visits none.
   const int64_t values = job.idle ? buffer.slots : job.count(buffer);
   return table::pad(values * getSize(buffer.dtype));
+}
+
+size_t countPartBytes(const Job &job) {
+  size_t most = 0;
+  for (const Plan::Phase &phase : job.plan->phases) {
+    if (!hasItems(job, phase))
+      continue;
+    size_t bytes = 0;
+    for (const size_t total : phase.totals)
+      bytes += getParts(job, phase, total).countBytes();
+    most = std::max(most, bytes);
+  }
+  return most;
+}
+
+bool canStack(const Job &job, const Job &next, const Plan::Call &call) {
+  const auto getLengths = [](const Job &each) {
+    return std::span(each.facts).first(FUSESTEP_FACT_KEY0);
+  };
+  if (!call.common || call.guard || job.settings != next.settings ||
+      job.shape != next.shape || job.elements == 0 || next.elements == 0 ||
+      !std::ranges::equal(getLengths(job), getLengths(next)))
+    return false;
+  const auto isStacked = [&](std::optional<size_t> index) {
+    if (!index)
+      return true;
+    const Plan::Buffer &buffer = job.plan->buffers[*index];
+    return buffer.role == Plan::Role::Scratch && !buffer.lasting &&
+           job.count(buffer) * getSize(buffer.dtype) % table::alignment == 0;
+  };
+  return isStacked(call.left) && isStacked(call.right) &&
+         isStacked(call.addend) && isStacked(call.result);
 }
 
 /// Batches within a wave may run in any order; waves keep theirs.
@@ -111,7 +133,13 @@ std::vector<Batch> formBatches(std::span<const Job> jobs) {
   size_t wave = 0;
   int64_t pagedBytes = 0;
   const size_t roomForCalls = limitRoomForCalls(jobs);
-  for (const Job &job : jobs) {
+  std::vector<const Job *> sorted;
+  sorted.reserve(jobs.size());
+  for (const Job &job : jobs)
+    sorted.push_back(&job);
+  sortByShape(std::span(sorted), std::identity());
+  for (const Job *each : sorted) {
+    const Job &job = *each;
     if (job.exclusive || pagedBytes >= maxPagedBytes) {
       wave = batches.size();
       pagedBytes = 0;
@@ -128,7 +156,7 @@ std::vector<Batch> formBatches(std::span<const Job> jobs) {
     Batch &batch = found == batches.end()
                        ? batches.emplace_back(Batch{job.plan, strides, {}, 0})
                        : *found;
-    batch.members.push_back({&job, batch.roomBytes});
+    batch.members.push_back(&job);
     batch.roomBytes += countRoomBytes(job);
   }
   return batches;

@@ -12,15 +12,8 @@ namespace fusestep::runtime::cuda {
 enum class Strides : uint8_t { None, WithTotals, All };
 
 struct Batch {
-  struct Member {
-    const Job *job;
-    /// Where its room begins, within the batch's. That holds its buffers that
-    /// last for one segment, and then the parts of its totals.
-    size_t room;
-  };
-
   /// Its segments are those of all.
-  [[nodiscard]] const Job &getLeader() const { return *members.front().job; }
+  [[nodiscard]] const Job &getLeader() const { return *members.front(); }
   [[nodiscard]] bool isStrided(const Plan::Phase &loop) const {
     return strides >=
            (loop.totals.empty() ? Strides::All : Strides::WithTotals);
@@ -28,7 +21,8 @@ struct Batch {
 
   const Plan *plan;
   Strides strides;
-  std::vector<Member> members;
+  std::vector<const Job *> members;
+  /// For the buffers that last for one segment, and the parts of totals.
   /// Batches go through a segment in turn, so all can use the same room.
   size_t roomBytes;
 };
@@ -36,6 +30,13 @@ struct Batch {
 /// The size, padded for alignment, of a buffer that is in the back end's own
 /// memory; zero for any other.
 size_t countOwnBytes(const Job &job, const Plan::Buffer &buffer);
+
+/// The size of the parts of a job's totals, in the phase that has most.
+size_t countPartBytes(const Job &job);
+
+/// Whether one call can serve a member of a batch and the next, since their
+/// factors are the same and their matrices make one stack.
+bool canStack(const Job &job, const Job &next, const Plan::Call &call);
 
 /// In the order in which they must run.
 std::vector<Batch> formBatches(std::span<const Job> jobs);

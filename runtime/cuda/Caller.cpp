@@ -42,9 +42,8 @@ size_t Caller::prepare(const Agenda &agenda, const float *flag,
   size_t length = 0;
   for (const Errand &errand : errands) {
     algebra->setImage(errand.plan->image);
-    for (const auto &[job, addresses] : errand.members)
-      std::visit([&](const auto &routine) { algebra->prepare(routine); },
-                 LibraryCall(*job, *errand.call, {}).routine);
+    for (const auto &[job, addresses, tensors] : errand.members)
+      algebra->prepare(LibraryCall(*job, *errand.call, {}, tensors).routine);
     if (errand.waits)
       length = std::max(length, findScalars(errand, errand.members.size()));
   }
@@ -96,12 +95,12 @@ void Caller::run(const Errand &errand) {
   const std::optional<size_t> guard = errand.call->guard;
   for (size_t i = 0; i < errand.members.size(); ++i) {
     const Errand::Member &member = errand.members[i];
-    const LibraryCall call(*member.job, *errand.call, getBases(member));
+    const LibraryCall call(*member.job, *errand.call, getBases(member),
+                           member.tensors);
     if (const auto [to, from, bytes] = call.fallback; bytes > 0)
       gpu.driver.memcpyDtoDAsync(to, from, bytes, stream);
     if (!guard || values[findScalars(errand, i) + *guard] != 0)
-      std::visit([&](const auto &routine) { algebra->run(routine); },
-                 call.routine);
+      algebra->run(call.routine);
   }
 }
 

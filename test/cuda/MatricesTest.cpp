@@ -87,6 +87,22 @@ TEST_F(Matrices, MuonInF32MatchesTheCpu) {
   expectAlike(twins, 3, getMuonError(f32Unit));
 }
 
+TEST_F(Matrices, TensorsOfOneShapeShareTheirProducts) {
+  std::vector<Shape> shapes;
+  for (int i = 0; i < 3; ++i)
+    shapes.insert(shapes.end(),
+                  {{72, 8}, {8, 72}, {2, 24, 4}, {0, 8}, {40, 8}});
+  Twins twins({.rule = "muon"}, shapes);
+  expectAlike(twins, 2, getMuonError(bf16Unit));
+  EXPECT_EQ(countDuring("products", [&] { twins.optimizer.step(); }), 4 * 15);
+}
+
+TEST_F(Matrices, AStackWouldMisalignOddShapes) {
+  Twins twins({.rule = "muon"}, {{33, 7}, {33, 7}});
+  expectAlike(twins, 2, getMuonError(bf16Unit));
+  EXPECT_EQ(countDuring("products", [&] { twins.optimizer.step(); }), 2 * 15);
+}
+
 TEST_F(Matrices, MuonWith8BitStateMatchesTheCpu) {
   Twins twins({.rule = "muon", .format = "dynamic8"}, {{70, 9}, {3, 24, 7}}, 1);
   expectAlike(twins, 3, getMuonError(bf16Unit));

@@ -246,6 +246,13 @@ def test_in_backward(params):
     matrices.assert_steps_in_backward(galore, params, steps=3)
 
 
+@pytest.mark.host_only
+@pytest.mark.parametrize("threads", [2, 3])
+def test_a_batch_has_the_bits_of_single_tensors(threads):
+    torch.set_num_threads(threads)
+    matrices.assert_steps_in_backward(galore, weights(matrices.BATCHED), steps=3)
+
+
 @pytest.mark.standin
 def test_loss_scaling(params):
     matrices.assert_follows_a_scaler(galore, params, steps=3)

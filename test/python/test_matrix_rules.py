@@ -186,6 +186,27 @@ def test_program(load, name):
     check(load(PROGRAMS[name])(blank(SHAPES)), PROGRAMS[name])
 
 
+# Whole numbers of 16 bytes, as a GPU's stack needs, with one shape that is not.
+ALIKE = [(4, 8), (8, 4), (4, 8), (2, 4, 8), (3, 5), (4, 8), (2, 4, 8), (3, 5), (8, 4), (4, 8)]
+GRAM = "%x = %g + %m; %a = matmul(%x, transpose(%x)); %p = %p + abs({} * matmul(%a, %x) + 2 * %x)"
+
+
+@pytest.mark.standin
+@pytest.mark.parametrize("factor", ["3", "%t", "sum(%g over tensor)"])
+def test_tensors_of_one_shape(load, factor):
+    check(load(GRAM.format(factor))(blank(ALIKE)), GRAM.format(factor))
+
+
+@pytest.mark.standin
+def test_tensors_of_one_shape_keep_their_own_step_counts(load):
+    params = blank([(4, 8)] * 3)
+    optimizer = load("%x = %g + 1; %p = abs(%t * matmul(matmul(%x, transpose(%x)), %x))")(params)
+    for count in (1, 2, 3):
+        params[count - 1].grad = torch.zeros_like(params[0])
+        optimizer.step()
+    assert [param.unique().tolist() for param in params] == [[96], [64], [32]]
+
+
 IN_PLACE = (
     "%p = 2 * %p - matmul(%tall, matmul(transpose(%tall), %g)); %m = %m + matmul(%tall, %wide)"
 )

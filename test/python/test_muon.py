@@ -94,6 +94,13 @@ def test_matrices_of_several_chunks_and_of_one_shape(build):
     checked_training(build(weights([(70, 1100), (1100, 70), (70, 1100), (2, 65, 600)])), steps=2)
 
 
+@pytest.mark.standin
+def test_groups_of_one_shape_keep_their_own_coefficients():
+    params = weights([(8, 24)] * 4)
+    cubic = {"ns_coefficients": (1.5, -0.5, 0.0)}
+    checked_training(muon([{"params": params[:2]}, {"params": params[2:]} | cubic]))
+
+
 OPTIONS = [
     {},
     {"nesterov": False},
@@ -345,6 +352,13 @@ def params(build):
 
 def test_in_backward(build, params):
     matrices.assert_steps_in_backward(build, params, steps=2)
+
+
+@pytest.mark.host_only
+@pytest.mark.parametrize("threads", [2, 3])
+def test_a_batch_has_the_bits_of_single_tensors(threads):
+    torch.set_num_threads(threads)
+    matrices.assert_steps_in_backward(muon, weights(matrices.BATCHED), steps=2)
 
 
 def test_loss_scaling(build, params):

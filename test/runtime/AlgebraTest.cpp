@@ -133,14 +133,14 @@ protected:
   }
 
   template <typename Call> void perform(const Call &call) {
-    algebra->prepare(call);
-    algebra->run(call);
+    algebra.prepare(call);
+    algebra.run(call);
   }
 
   /// The message with which a call is refused.
   template <typename Call> std::string getRefusal(const Call &call) {
     try {
-      algebra->prepare(call);
+      algebra.prepare(call);
       return "none";
     } catch (const Error &error) {
       return error.what();
@@ -163,8 +163,7 @@ protected:
 
   ThreadPool pool;
   Threads threads{3, std::bind_front(&ThreadPool::run, &pool)};
-  std::unique_ptr<LinearAlgebra> algebra =
-      createAlgebra([&] { return threads; });
+  cpu::Algebra algebra{threads};
 };
 
 class Algebra : public Fixture,

@@ -10,6 +10,8 @@
 namespace fusestep::runtime::cpu {
 namespace {
 
+constexpr size_t maxBytesApart = size_t{64} << 20;
+
 void checkLengths(const Matrices &matrices) {
   constexpr int64_t most = std::numeric_limits<blas::Int>::max();
   if (std::max(matrices.rows, matrices.columns) > most)
@@ -17,60 +19,55 @@ void checkLengths(const Matrices &matrices) {
            " is too large for BLAS, which takes lengths up to ", most);
 }
 
-class Algebra final : public LinearAlgebra {
-public:
-  explicit Algebra(std::function<Threads()> threads)
-      : getThreads(std::move(threads)) {}
-
-  void prepare(const Product &call) override {
-    for (const Matrices &matrices : {call.left, call.right, call.result})
-      checkLengths(matrices);
-    libraries.openForProducts();
-    reserve(measureRoom(call, getThreads().count));
-  }
-
-  void prepare(const Leading &call) override {
-    checkLengths(call.source);
-    libraries.openForDecompositions();
-    reserve(measureRoom(call, getThreads().count));
-  }
-
-  void run(const Product &call) override { runOnTeam(call); }
-  void run(const Leading &call) override { runOnTeam(call); }
-
-private:
-  template <typename Call> void runOnTeam(const Call &call) {
-    const Threads threads = getThreads();
-    // This allocates only if threads were added since the call was prepared.
-    reserve(measureRoom(call, threads.count));
-    const DefaultFloatModes modes;
-    const Libraries::Restraint restraint(libraries);
-    compute(call, Team(libraries, threads),
-            Room(static_cast<std::byte *>(room.get())));
-  }
-
-  void reserve(size_t wanted) {
-    if (wanted <= bytes)
-      return;
-    room.reset();
-    bytes = 0;
-    room.reset(std::aligned_alloc(Room::alignment, wanted));
-    if (!room)
-      throw Error(FUSESTEP_OUT_OF_MEMORY, "cannot allocate ", wanted,
-                  " bytes of workspace for linear algebra");
-    bytes = wanted;
-  }
-
-  std::function<Threads()> getThreads;
-  Libraries libraries;
-  std::unique_ptr<void, void (*)(void *)> room{nullptr, std::free};
-  size_t bytes = 0;
-};
+size_t measure(const Routine &call, const Team &team) {
+  return std::visit([&](const auto &each) { return measureRoom(each, team); },
+                    call);
+}
 
 } // namespace
 
-std::unique_ptr<LinearAlgebra> createAlgebra(std::function<Threads()> threads) {
-  return std::make_unique<Algebra>(std::move(threads));
+void Algebra::Desk::run(const Routine &call) const {
+  std::visit([&](const auto &each) { compute(each, team, room); }, call);
+}
+
+void Algebra::prepare(const Routine &call) {
+  if (const auto *product = std::get_if<Product>(&call)) {
+    for (const Matrices &each :
+         {product->left, product->right, product->result})
+      checkLengths(each);
+    libraries.openForProducts();
+  } else {
+    checkLengths(std::get<Leading>(call).source);
+    libraries.openForDecompositions();
+  }
+  reserve(measure(call, getTeam()));
+}
+
+void Algebra::run(const Routine &call) {
+  const DefaultFloatModes modes;
+  const Libraries::Restraint restraint(libraries);
+  Desk{getTeam(), getRoom()}.run(call);
+}
+
+bool Algebra::prepareApart(const Routine &call) {
+  const size_t own = measure(call, getLoner());
+  if (own * threads.count > maxBytesApart)
+    return false;
+  deskBytes = std::max(deskBytes, own);
+  reserve(deskBytes * threads.count);
+  return true;
+}
+
+void Algebra::reserve(size_t wanted) {
+  if (wanted <= bytes)
+    return;
+  memory.reset();
+  bytes = 0;
+  memory.reset(std::aligned_alloc(Workspace::alignment, wanted));
+  if (!memory)
+    throw Error(FUSESTEP_OUT_OF_MEMORY, "cannot allocate ", wanted,
+                " bytes of workspace for linear algebra");
+  bytes = wanted;
 }
 
 } // namespace fusestep::runtime::cpu

@@ -17,7 +17,7 @@ void check(const char *routine, blas::Int info) {
 
 } // namespace
 
-Orthonormalizer::Orthonormalizer(int64_t count, int64_t length, Room &room)
+Orthonormalizer::Orthonormalizer(int64_t count, int64_t length, Workspace &room)
     : count(count), length(length),
       vectors(describe(room.take<float>(count * length), count, length)),
       overlaps(describe(room.take<double>(count * count), count, count)),
@@ -27,14 +27,14 @@ Orthonormalizer::Orthonormalizer(int64_t count, int64_t length, Room &room)
       weights(room.take<float>(count)),
       work(room.take<float>(getWorkLength(count))) {}
 
-size_t Orthonormalizer::measureRest(int32_t threads) const {
-  return std::max(measureRoom(getOverlaps(), threads),
-                  measureRoom(getMixture(), threads));
+size_t Orthonormalizer::measureRest(const Team &team) const {
+  return std::max(measureRoom(getOverlaps(), team),
+                  measureRoom(getMixture(), team));
 }
 
 // Cholesky's way is all products, which threads can share, but is accurate only
 // for vectors that are far from dependent.
-float *Orthonormalizer::run(const Team &team, Room rest) {
+float *Orthonormalizer::run(const Team &team, Workspace rest) {
   compute(getOverlaps(), team, rest);
   if (!areNearlyOrthogonal()) {
     reflect(team.libraries);

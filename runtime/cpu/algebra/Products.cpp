@@ -102,7 +102,7 @@ View<Wide> widen(View<Narrow> source, int64_t rows, int64_t columns,
 
 /// One thread's workspace.
 struct Scratch {
-  Scratch(const Product &call, const Tiling &tiling, Room &room) {
+  Scratch(const Product &call, const Tiling &tiling, Workspace &room) {
     const int64_t depth = std::min(call.left.getWidth(), sliceDepth);
     if (call.left.dtype == FUSESTEP_BF16 || call.result.dtype == FUSESTEP_F64) {
       left = room.take<double>(tiling.height * depth);
@@ -113,7 +113,7 @@ struct Scratch {
   }
 
   static size_t measure(const Product &call, const Tiling &tiling) {
-    Room room;
+    Workspace room;
     [[maybe_unused]] const Scratch scratch(call, tiling, room);
     return room.getUsed();
   }
@@ -235,19 +235,19 @@ struct TileMaker {
 
 } // namespace
 
-size_t measureRoom(const Product &call, int32_t threads) {
-  const Tiling tiling(call, threads);
-  return std::min<int64_t>(threads, call.result.count * tiling.countTiles()) *
+size_t measureRoom(const Product &call, const Team &team) {
+  const Tiling tiling(call, team.getSize());
+  return team.countMembers(call.result.count * tiling.countTiles()) *
          Scratch::measure(call, tiling);
 }
 
-void compute(const Product &call, const Team &team, Room room) {
+void compute(const Product &call, const Team &team, Workspace room) {
   const Tiling tiling(call, team.getSize());
   const size_t bytes = Scratch::measure(call, tiling);
   const int64_t each = tiling.countTiles(), tiles = call.result.count * each;
   const int64_t run = tiling.tilesPerTask;
   team.share(divideUp(tiles, run), [&](int64_t task, int32_t member) {
-    Room own = room.skip(member, bytes);
+    Workspace own = room.skip(member, bytes);
     const Scratch scratch(call, tiling, own);
     for (int64_t i = task * run; i < std::min((task + 1) * run, tiles); ++i) {
       const TileMaker maker{team.libraries, call, scratch, i / each,

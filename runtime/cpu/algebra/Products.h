@@ -3,8 +3,9 @@
 #ifndef FUSESTEP_RUNTIME_CPU_ALGEBRA_PRODUCTS_H
 #define FUSESTEP_RUNTIME_CPU_ALGEBRA_PRODUCTS_H
 
-#include "runtime/cpu/algebra/Room.h"
+#include "runtime/core/LinearAlgebra.h"
 #include "runtime/cpu/algebra/Team.h"
+#include "runtime/cpu/algebra/Workspace.h"
 
 namespace fusestep::runtime::cpu {
 
@@ -32,10 +33,10 @@ inline Product describeGram(const Matrices &rows, const Matrices &result) {
 }
 
 /// The bytes that `compute` needs, a few megabytes at most for each thread.
-size_t measureRoom(const Product &call, int32_t threads);
+size_t measureRoom(const Product &call, const Team &team);
 
 /// Also takes f32 operands with an f64 result, which it then sums in f64.
-void compute(const Product &call, const Team &team, Room room);
+void compute(const Product &call, const Team &team, Workspace room);
 
 } // namespace fusestep::runtime::cpu
 

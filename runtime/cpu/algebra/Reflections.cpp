@@ -42,7 +42,7 @@ void sweepColumns(double *matrix, int64_t stride, int64_t first,
 
 } // namespace
 
-Reflections::Reflections(int64_t order, int32_t threads, Room &room)
+Reflections::Reflections(int64_t order, int32_t threads, Workspace &room)
     : order(order), stride(pad(order)),
       mostParts(order > leastSharedOrder ? threads : 1),
       matrix(room.take<double>(stride * stride)),

@@ -5,15 +5,15 @@
 #ifndef FUSESTEP_RUNTIME_CPU_ALGEBRA_REFLECTIONS_H
 #define FUSESTEP_RUNTIME_CPU_ALGEBRA_REFLECTIONS_H
 
-#include "runtime/cpu/algebra/Room.h"
 #include "runtime/cpu/algebra/Team.h"
 #include "runtime/cpu/algebra/Tridiagonal.h"
+#include "runtime/cpu/algebra/Workspace.h"
 
 namespace fusestep::runtime::cpu {
 
 class Reflections {
 public:
-  Reflections(int64_t order, int32_t threads, Room &room);
+  Reflections(int64_t order, int32_t threads, Workspace &room);
 
   /// To be filled, with no gaps, with a positive semidefinite matrix.
   [[nodiscard]] double *getMatrix() const { return matrix; }

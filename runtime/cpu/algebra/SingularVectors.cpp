@@ -24,7 +24,8 @@ Matrices pick(Matrices matrices, int64_t index) {
 /// f32 overflows or underflows in it.
 class BasisFinder {
 public:
-  BasisFinder(const Leading &call, int64_t index, int32_t threads, Room &room)
+  BasisFinder(const Leading &call, int64_t index, int32_t threads,
+              Workspace &room)
       : source(pick(call.source, index)), basis(pick(call.basis, index)),
         height(source.getHeight()), order(std::min(height, source.getWidth())),
         rank(basis.getWidth()), reflections(order, threads, room),
@@ -33,12 +34,12 @@ public:
         narrowed(room.take<float>(rank * order)), images(rank, height, room),
         rest(room) {}
 
-  static size_t measure(const Leading &call, int32_t threads) {
-    Room room;
-    const BasisFinder finder(call, 0, threads, room);
-    return room.getUsed() + std::max({measureRoom(finder.getGram(), threads),
-                                      measureRoom(finder.getImages(), threads),
-                                      finder.images.measureRest(threads)});
+  static size_t measure(const Leading &call, const Team &team) {
+    Workspace room;
+    const BasisFinder finder(call, 0, team.getSize(), room);
+    return room.getUsed() + std::max({measureRoom(finder.getGram(), team),
+                                      measureRoom(finder.getImages(), team),
+                                      finder.images.measureRest(team)});
   }
 
   void find(const Team &team) {
@@ -114,7 +115,7 @@ private:
   double *eigenvectors;
   float *narrowed;
   Orthonormalizer images;
-  Room rest;
+  Workspace rest;
 };
 
 /// Threads take a whole matrix each where a workspace for each stays small.
@@ -124,25 +125,26 @@ bool isStackOfSmall(const Matrices &source) {
 
 } // namespace
 
-size_t measureRoom(const Leading &call, int32_t threads) {
+size_t measureRoom(const Leading &call, const Team &team) {
   const Matrices &source = call.source;
   if (!isStackOfSmall(source))
-    return BasisFinder::measure(call, threads);
-  return std::min<int64_t>(threads, source.count) *
-         BasisFinder::measure(call, 1);
+    return BasisFinder::measure(call, team);
+  return team.countMembers(source.count) *
+         BasisFinder::measure(call, Team(team.libraries, 1));
 }
 
-void compute(const Leading &call, const Team &team, Room room) {
+void compute(const Leading &call, const Team &team, Workspace room) {
   if (isStackOfSmall(call.source)) {
-    const size_t bytes = BasisFinder::measure(call, 1);
+    const Team alone(team.libraries, 1);
+    const size_t bytes = BasisFinder::measure(call, alone);
     team.share(call.source.count, [&](int64_t index, int32_t member) {
-      Room own = room.skip(member, bytes);
-      BasisFinder(call, index, 1, own).find(Team(team.libraries));
+      Workspace own = room.skip(member, bytes);
+      BasisFinder(call, index, 1, own).find(alone);
     });
     return;
   }
   for (int64_t index = 0; index < call.source.count; ++index) {
-    Room whole = room;
+    Workspace whole = room;
     BasisFinder(call, index, team.getSize(), whole).find(team);
   }
 }

@@ -3,15 +3,16 @@
 #ifndef FUSESTEP_RUNTIME_CPU_ALGEBRA_SINGULARVECTORS_H
 #define FUSESTEP_RUNTIME_CPU_ALGEBRA_SINGULARVECTORS_H
 
-#include "runtime/cpu/algebra/Room.h"
+#include "runtime/core/LinearAlgebra.h"
 #include "runtime/cpu/algebra/Team.h"
+#include "runtime/cpu/algebra/Workspace.h"
 
 namespace fusestep::runtime::cpu {
 
 /// The bytes that `compute` needs.
-size_t measureRoom(const Leading &call, int32_t threads);
+size_t measureRoom(const Leading &call, const Team &team);
 
-void compute(const Leading &call, const Team &team, Room room);
+void compute(const Leading &call, const Team &team, Workspace room);
 
 } // namespace fusestep::runtime::cpu
 

@@ -9,7 +9,7 @@ namespace fusestep::runtime::cpu {
 
 void Team::distribute(int64_t tasks,
                       const std::function<void(int64_t, int32_t)> &run) const {
-  const int32_t members = std::min<int64_t>(getSize(), tasks);
+  const int32_t members = countMembers(tasks);
   std::atomic<int32_t> nextMember = 0;
   std::atomic<int64_t> nextTask = 0;
   std::atomic_flag failed;

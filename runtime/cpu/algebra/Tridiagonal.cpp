@@ -38,7 +38,7 @@ void countAbove(const double *diagonal, const double *offDiagonal,
 
 } // namespace
 
-Tridiagonal::Tridiagonal(int64_t order, int64_t wanted, Room &room)
+Tridiagonal::Tridiagonal(int64_t order, int64_t wanted, Workspace &room)
     : diagonal(room.take<double>(order)), offDiagonal(room.take<double>(order)),
       order(order), wanted(wanted), values(room.take<double>(pad(wanted))),
       steps(room.take<Step>(order)) {}

@@ -4,13 +4,13 @@
 #ifndef FUSESTEP_RUNTIME_CPU_ALGEBRA_TRIDIAGONAL_H
 #define FUSESTEP_RUNTIME_CPU_ALGEBRA_TRIDIAGONAL_H
 
-#include "runtime/cpu/algebra/Room.h"
+#include "runtime/cpu/algebra/Workspace.h"
 
 namespace fusestep::runtime::cpu {
 
 class Tridiagonal {
 public:
-  Tridiagonal(int64_t order, int64_t wanted, Room &room);
+  Tridiagonal(int64_t order, int64_t wanted, Workspace &room);
 
   /// Writes orthonormal, padded vectors one after another, the greatest first.
   /// The eigenvalues must lie between 0 and 1, but for rounding.

@@ -18,7 +18,7 @@ constexpr int64_t pad(int64_t length) {
 
 using Quad [[gnu::vector_size(32), gnu::may_alias]] = double;
 
-/// The address is a multiple of four numbers into a vector from a Room.
+/// The address is a multiple of four numbers into a vector from a Workspace.
 inline Quad &asQuad(double *numbers) {
   return *reinterpret_cast<Quad *>(numbers);
 }

@@ -177,10 +177,10 @@ void standin_disown_all();
 /// Runs all queued work. Returns the first fault since the last call, and
 /// revives the contexts that faults have killed.
 int standin_synchronize();
-/// Totals: "launches", "host_waits", "prefetches", "uploads", "downloads",
-/// "allocations", "allocated_bytes", "managed_allocations" and "module_loads".
-/// Levels: "live_allocations", "live_streams", "live_events" and "queued". Any
-/// other name gives -1.
+/// Totals: "launches", "products", "host_waits", "prefetches", "uploads",
+/// "downloads", "allocations", "allocated_bytes", "managed_allocations" and
+/// "module_loads". Levels: "live_allocations", "live_streams", "live_events"
+/// and "queued". Any other name gives -1.
 long long standin_counter(const char *name);
 /// Makes one allocation fail, after `successes` more. -1 cancels that.
 void standin_fail_allocation(int successes);

@@ -207,6 +207,7 @@ int cublasGemmStridedBatchedEx(cublasHandle_t handle, int transa, int transb,
   if (!handle->canReach(operands))
     return CUBLAS_STATUS_INVALID_VALUE;
 
+  ++counters.products;
   // The host's factors are read now, and the device's in the stream's order.
   const auto read = [=] {
     return std::pair(load(alpha, type, 0), load(beta, type, 0));

@@ -156,6 +156,7 @@ long long standin_counter(const char *name) {
   using Entry = std::pair<std::string_view, long long>;
   for (const auto &[known, value] :
        {Entry{"launches", counters.launches},
+        {"products", counters.products},
         {"host_waits", counters.hostWaits},
         {"prefetches", counters.prefetches},
         {"uploads", counters.uploads},

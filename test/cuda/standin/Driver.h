@@ -33,9 +33,9 @@ struct Context {
 };
 
 struct Counters {
-  long long launches, hostWaits, prefetches, uploads, downloads, allocations,
-      allocatedBytes, managedAllocations, moduleLoads, liveAllocations,
-      liveStreams, liveEvents, queued;
+  long long launches, products, hostWaits, prefetches, uploads, downloads,
+      allocations, allocatedBytes, managedAllocations, moduleLoads,
+      liveAllocations, liveStreams, liveEvents, queued;
 };
 
 extern std::mutex driverMutex;

@@ -5,6 +5,9 @@ import torch
 from support.checks import assert_identical, snapshot
 from support.tensors import DEVICE, backward, exact, noise, parameters_of, train, twins
 
+# On the CPU, threads take some of these whole, and share the rest.
+BATCHED = [(200, 520), (24, 9), (330, 300), (24, 9)] * 3 + [(200, 520), (330, 300), (11, 30)]
+
 
 def with_spectrum(shape, values, seed=0):
     """An f32 matrix with these singular values, and random singular vectors."""

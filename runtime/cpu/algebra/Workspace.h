@@ -1,22 +1,22 @@
-// Cuts a workspace into arrays.
+// Cuts memory into arrays.
 
-#ifndef FUSESTEP_RUNTIME_CPU_ALGEBRA_ROOM_H
-#define FUSESTEP_RUNTIME_CPU_ALGEBRA_ROOM_H
+#ifndef FUSESTEP_RUNTIME_CPU_ALGEBRA_WORKSPACE_H
+#define FUSESTEP_RUNTIME_CPU_ALGEBRA_WORKSPACE_H
 
 #include <cstddef>
 #include <cstdint>
 
 namespace fusestep::runtime::cpu {
 
-/// One with no memory only measures, so the code that lays a workspace out also
+/// One with no memory only measures, so the code that lays one out also
 /// gives its size. A copy hands out the same memory again.
-class Room {
+class Workspace {
 public:
   /// Libraries round alike from run to run only if their arrays are aligned
   /// alike.
   static constexpr size_t alignment = 64;
 
-  explicit Room(std::byte *memory = nullptr) : memory(memory) {}
+  explicit Workspace(std::byte *memory = nullptr) : memory(memory) {}
 
   template <typename T> T *take(int64_t count) {
     T *taken = memory ? reinterpret_cast<T *>(memory + used) : nullptr;
@@ -25,8 +25,8 @@ public:
   }
 
   /// What lies past `shares` shares of `bytes` each.
-  [[nodiscard]] Room skip(int32_t shares, size_t bytes) const {
-    return Room(memory + used + shares * bytes);
+  [[nodiscard]] Workspace skip(int32_t shares, size_t bytes) const {
+    return Workspace(memory + used + shares * bytes);
   }
 
   [[nodiscard]] size_t getUsed() const { return used; }
@@ -38,4 +38,4 @@ private:
 
 } // namespace fusestep::runtime::cpu
 
-#endif // FUSESTEP_RUNTIME_CPU_ALGEBRA_ROOM_H
+#endif // FUSESTEP_RUNTIME_CPU_ALGEBRA_WORKSPACE_H
