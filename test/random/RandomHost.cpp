@@ -62,6 +62,9 @@ RandomHost::RandomHost(Dice &dice, bool onGpu, const std::string &spec)
     shapes.push_back(dice.oneIn(6) ? drawStack(dice, large ? 70000 : room)
                                    : drawShape(dice, large ? 20000 : room));
   }
+  // Tensors of one shape are batched, on a GPU only if their lengths are even.
+  if (small && dice.oneIn(2))
+    shapes[1] = shapes[3] = {2 + (2 * dice.below(4)), 2 + (2 * dice.below(8))};
   if (onGpu)
     standin_adopt(&lossScale, sizeof lossScale, 0);
 }
