@@ -9,7 +9,7 @@ import fusestep.optim
 from support.checks import assert_identical, checked_training, states
 from support.storage import formats_of
 from support.table import CLASSES, Row
-from support.tensors import DEVICE, train, weights
+from support.tensors import DEVICE, parameter, train, weights
 
 
 def deepspeed_cpu_adam(
@@ -57,7 +57,27 @@ def test_positional_arguments_keep_their_order(row):
 def test_every_argument_keeps_its_default(row):
     want = {name: p.default for name, p in original_parameters(row).items()}
     got = {name: p.default for name, p in own_parameters(row).items() if name in want}
+    if row.class_name == "Adam":
+        # It is settled by `optim_bits`.
+        group = fusestep.optim.Adam(weights()).param_groups[0]
+        got["decoupled_weight_decay"] = group["decoupled_weight_decay"]
     assert got == want
+
+
+@pytest.mark.parametrize(
+    ("keywords", "want"),
+    [
+        ({}, 0.9),
+        ({"optim_bits": 8}, 1.05),
+        ({"optim_bits": 8, "decoupled_weight_decay": False}, 0.9),
+    ],
+    ids=str,
+)
+def test_adam_with_optim_bits_decays_as_bitsandbytes_does(keywords, want):
+    param = parameter([1.0])
+    param.grad = torch.full_like(param, -0.1)
+    fusestep.optim.Adam([param], lr=0.1, weight_decay=0.5, **keywords).step()
+    assert param.item() == pytest.approx(want)
 
 
 def test_the_defaults_reach_the_kernel(row):

@@ -20,7 +20,10 @@ class _LikeTorch(FusedOptimizer):
 
 
 class Adam(_LikeTorch):
-    """`torch.optim.Adam`. `optim_bits=8` is bitsandbytes' way to ask for 8-bit state."""
+    """`torch.optim.Adam`, or with `optim_bits` that of bitsandbytes.
+
+    Only the second decays in the decoupled way, unless `decoupled_weight_decay` says which.
+    """
 
     _spec = "adam"
 
@@ -38,10 +41,12 @@ class Adam(_LikeTorch):
         capturable: bool = False,
         differentiable: bool = False,
         fused: bool | None = None,
-        decoupled_weight_decay: bool = False,
+        decoupled_weight_decay: bool | None = None,
         optim_bits: int | None = None,
         **common: Any,
     ) -> None:
+        if decoupled_weight_decay is None:
+            decoupled_weight_decay = optim_bits is not None
         common = with_bits(optim_bits, common)
         super().__init__(*arguments(locals(), "optim_bits"))
 
