@@ -189,3 +189,16 @@ def test_autograd_grad_leaves_the_sum_alone():
     [other] = torch.autograd.grad(param.sum(), param)
     assert param.grad is total
     assert_identical([total, other], [want, torch.ones(SIZE, dtype=param.dtype, device=DEVICE)])
+
+
+def test_the_rate_follows_new_limits_at_once(cls):
+    optimizer = train(cls(weights(), 0.125), 2)
+    optimizer.param_groups[0]["max_lr"] = 0.0625
+    assert optimizer.get_learning_rates() == [0.0625]
+
+
+def test_fused_cannot_be_changed_later(cls):
+    optimizer = cls(weights())
+    optimizer.param_groups[0]["fused"] = False
+    with refused(optimizer, ValueError, "'fused'", "'in_backward'"):
+        optimizer.step()

@@ -11,6 +11,11 @@ from fusestep.optim._base import FusedOptimizer, Params
 from fusestep.optim._settings import STORAGE_DEFAULTS, Group
 
 
+def _rate_of(group: Group) -> float:
+    rate = float(group["rate"]) or float(group["starting_lr"])
+    return min(max(rate, float(group["min_lr"])), float(group["max_lr"]))
+
+
 class _Automagic(FusedOptimizer):
     """A group's `lr` is read once, into `starting_lr`. From there the rule adapts its `rate`."""
 
@@ -27,7 +32,15 @@ class _Automagic(FusedOptimizer):
         group["in_backward"] = group.pop("fused", group["in_backward"])
 
     def _translate(self, group: Group) -> Group:
+        if group.get("fused", group["in_backward"]) != group["in_backward"]:
+            raise ValueError(
+                "'fused' is read only when a group is added; set 'in_backward' instead"
+            )
         return group | {"lr": group.get("starting_lr", group["lr"])}
+
+    def _upgrade(self, checkpoint: dict[str, Any]) -> dict[str, Any]:
+        groups = [{k: v for k, v in g.items() if k != "fused"} for g in checkpoint["param_groups"]]
+        return checkpoint | {"param_groups": groups}
 
     def _kept_on_load(self, group: Group, saved: Group) -> Iterable[str]:
         # Storage that was left open follows the checkpoint, as in every class.
@@ -36,11 +49,7 @@ class _Automagic(FusedOptimizer):
 
     def get_learning_rates(self) -> list[float]:
         """Each group's present rate. This waits for a GPU."""
-        return [
-            float(group["rate"])
-            or min(max(float(group["starting_lr"]), float(group["min_lr"])), float(group["max_lr"]))
-            for group in self.param_groups
-        ]
+        return list(map(_rate_of, self.param_groups))
 
     def get_avg_learning_rate(self) -> float:
         """The mean of the groups' rates."""
