@@ -277,3 +277,28 @@ def test_saving_in_the_middle_of_a_groups_step_warns():
     backward(parameters_of(optimizer), 0)
     with pytest.warns(UserWarning, match=r"wait for step\(\)"):
         optimizer.state_dict()
+
+
+def swap(params):
+    """As a module does to its weights, in `to` and `load_state_dict`, if torch is told to."""
+    for param in params:
+        torch.utils.swap_tensors(param, torch.nn.Parameter(param.detach().clone()))
+
+
+@pytest.mark.host_only
+@pytest.mark.parametrize("row", [ADAMW, AUTOMAGIC4, LOMO], ids=str)
+def test_a_swap_loses_no_step(row):
+    early, late = (run(each, 2) for each in pair(row, lambda: weights(dtype=torch.bfloat16)))
+    swap(parameters_of(early))
+    assert_agree(run(early, 2, start=2), run(late, 2, start=2))
+    swap(parameters_of(early))
+    early.zero_grad()
+    backward(parameters_of(early), 4)
+    assert all(param.grad is None for param in parameters_of(early))
+
+
+@pytest.mark.host_only
+def test_a_new_optimizer_hooks_swapped_weights():
+    params = parameters_of(build(LOMO, weights()))
+    swap(params)
+    assert_steps_in_backward(build(LOMO, params))

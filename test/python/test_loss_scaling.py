@@ -116,6 +116,9 @@ def test_stepping_in_backward_is_refused(rule, scaler):
     backward(parameters_of(optimizer), 0, scaler.scale)
     with pytest.raises(RuntimeError, match=r"GradScaler.*in_backward=False.*scaled gradients"):
         scaler.step(optimizer)
+    optimizer.param_groups[0]["in_backward"] = False
+    scaled_step(scaler, optimizer, 1)
+    assert optimizer.state[parameters_of(optimizer)[0]]["step"] == 2
 
 
 def test_once_a_scaler_is_known_backward_is_refused_before_any_update(scaler):

@@ -5,7 +5,7 @@ import torch
 
 from support.checks import assert_identical, checked_step, refused, snapshot
 from support.table import CPU_ADAM
-from support.tensors import DTYPES, parameters_of, set_gradients, train, weights
+from support.tensors import DTYPES, backward, parameters_of, set_gradients, train, weights
 
 
 def build(dtype=torch.float32, **keywords):
@@ -90,3 +90,16 @@ def test_copies_must_be_nested_like_the_groups(spoil):
     optimizer = train(build(), 1)
     with refused(optimizer, ValueError, "fp16_param_groups"):
         optimizer.step(fp16_param_groups=spoil(copies_for(optimizer)))
+
+
+def test_copies_are_refused_after_updates_in_backward():
+    optimizer = CPU_ADAM.build(weights(), in_backward=True)
+    with optimizer.hold_updates():
+        backward(parameters_of(optimizer), 0)
+    copies = copies_for(optimizer)
+    optimizer.step(fp16_param_groups=copies)
+    assert_identical(copies, rounded_weights(optimizer))
+
+    backward(parameters_of(optimizer), 1)
+    with refused(optimizer, NotImplementedError, "fp16_param_groups", "in_backward=False"):
+        optimizer.step(fp16_param_groups=copies)

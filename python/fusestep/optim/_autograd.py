@@ -17,6 +17,13 @@ def outside_dynamo(function: _Function) -> _Function:
     return cast(_Function, disable(function))
 
 
+def connect_hooks(weight: Any) -> None:
+    """A swap leaves a tensor its lists of hooks, but autograd sees them only once they are set."""
+    weight._post_accumulate_grad_hooks = weight._post_accumulate_grad_hooks
+    if weight._backward_hooks:
+        weight._backward_hooks = weight._backward_hooks
+
+
 def current_pass() -> int | None:
     """The number of the backward pass that is running; one nested in it has its own."""
     number: int = _C._current_graph_task_id()

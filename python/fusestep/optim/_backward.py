@@ -73,6 +73,17 @@ class Backward:
             if weight.grad is not None and weight not in self._hooks:
                 self._waiting[id(weight)] = weight
 
+    def renew(self) -> None:
+        """Mend the hooks of weights that were swapped, and claim the gradients that those missed."""
+        for weight in self._hooks.renew():
+            if weight.grad is not None:
+                self._waiting[id(weight)] = weight
+
+    @property
+    def has_updated(self) -> bool:
+        """Whether part of this step has been taken already."""
+        return self._has_updated
+
     def attach(self, model: torch.nn.parallel.DistributedDataParallel) -> None:
         self._averaged |= _ranks.call_once_averaged(model, self._end_pass)
 
@@ -102,8 +113,11 @@ class Backward:
 
     @contextlib.contextmanager
     def _closing(self, groups: Sequence[Group], *, scaled: bool) -> Iterator[None]:
+        self.renew()
         self._scaled = scaled
         if scaled and self._has_updated:
+            self._optimizer._current_engine().finish()
+            self.reset()
             raise RuntimeError(f"{_SCALER}. The weights have taken one step with scaled gradients")
         for slot in self._updated.values():
             if slot.tensor.grad is not None:

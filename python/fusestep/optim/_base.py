@@ -273,6 +273,7 @@ class FusedOptimizer(torch.optim.Optimizer):
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Reset the gradients."""
         super().zero_grad(set_to_none)
+        self._backward.renew()
         if not self._needs_step:
             self._backward.reset()
 

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import torch
 from torch.utils.hooks import RemovableHandle
 
+from fusestep.optim import _autograd
+
 Method = Callable[[torch.Tensor], None]
 
 # Who has hooked each weight, oldest first; all by `id`. Only the newest is called, so that an
@@ -18,6 +20,8 @@ _claims: dict[int, list[int]] = {}
 class _Hooked(NamedTuple):
     weight: torch.Tensor
     handles: list[RemovableHandle]
+    attributes: dict[str, Any]
+    """The weight's `__dict__`, which `torch.utils.swap_tensors` exchanges with its contents."""
 
 
 class Hooks:
@@ -38,10 +42,19 @@ class Hooks:
         for key in self._hooked.keys() - wanted.keys():
             _unhook(id(self), self._hooked.pop(key))
         for key in wanted.keys() - self._hooked.keys():
-            self._hooked[key] = _Hooked(wanted[key], self._register(wanted[key]))
+            self._hooked[key] = self._register(wanted[key])
             _claims.setdefault(key, []).append(id(self))
 
-    def _register(self, weight: Any) -> list[RemovableHandle]:
+    def renew(self) -> list[torch.Tensor]:
+        """Hook again, and return, the weights whose hooks a swap has cut off."""
+        swapped = [h for h in self._hooked.values() if vars(h.weight) is not h.attributes]
+        for weight, handles, _ in swapped:
+            for handle in handles:
+                handle.remove()
+            self._hooked[id(weight)] = self._register(weight)
+        return [hooked.weight for hooked in swapped]
+
+    def _register(self, weight: Any) -> _Hooked:
         # Torch will not hook a frozen weight, but keeps the hooks for when it thaws.
         trains = weight.requires_grad
         weight.requires_grad_(True)
@@ -51,8 +64,9 @@ class Hooks:
             before = functools.partial(_call, self._before, id(self), self._hooked, id(weight))
             torch.utils.hooks.unserializable_hook(before)  # type: ignore[no-untyped-call]
             handles.append(weight.register_hook(before))
+        _autograd.connect_hooks(weight)
         weight.requires_grad_(trains)
-        return handles
+        return _Hooked(weight, handles, vars(weight))
 
 
 def _call(
