@@ -184,3 +184,37 @@ optim.plan @p {
     %x = arith.constant 0.0 : f32
   }
 }
+
+// -----
+
+optim.plan @p {
+  %x = arith.constant 1.0 : f32
+  // expected-error @below {{has the wrong operands for product}}
+  %y = optim.matrix product %x : f32 times %x
+}
+
+// -----
+
+optim.plan @p {
+  %x = arith.constant 1.0 : f32
+  // expected-error @below {{can only overwrite an addend that is a buffer}}
+  %y = optim.matrix leading %x : f32 plus %x : f32 {into}
+}
+
+// -----
+
+optim.plan @p {
+  %basis = optim.buffer "basis" state : f32 per element
+  optim.phase call {
+    // expected-error @below {{needs a buffer for its slots}}
+    optim.call leading %basis plus %basis into %basis {guard = 0 : i64}
+  }
+}
+
+// -----
+
+optim.plan @p {
+  %x = arith.constant 1.0 : f32
+  // expected-error @below {{expected to be the only use of an 'optim.reduce'}}
+  %y = optim.exchange %x across rows : f32
+}

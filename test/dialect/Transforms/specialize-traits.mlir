@@ -3,6 +3,8 @@
 // RUN: fusestep-opt %s -optim-specialize=param=f16 | FileCheck %s --check-prefix=HALF
 // RUN: not fusestep-opt %s -optim-specialize=options=n=2.5 2>&1 | FileCheck %s --check-prefix=WRONG -DFOUND=2.5
 // RUN: not fusestep-opt %s -optim-specialize=options=n 2>&1 | FileCheck %s --check-prefix=WRONG -DFOUND=true
+// RUN: not fusestep-opt %s -optim-specialize=traits=aspect=1 2>&1 | FileCheck %s --check-prefix=ABSENT
+// RUN: not fusestep-opt %s -optim-specialize=traits=axes=many 2>&1 | FileCheck %s --check-prefix=WORD
 
 // CHECK:      optim.let 4{{$}}
 // CHECK-NEXT: optim.let 2 per tensor
@@ -22,6 +24,8 @@
 // HALF: optim.let 0.0009765625 per tensor
 
 // WRONG: error: expected a whole number for the option 'n', found '[[FOUND]]'
+// ABSENT: error: the rule has no trait "aspect"
+// WORD: error: expected a number for the trait "axes", found 'many'
 
 optim.rule @r(%p: param, %g: grad) {
   %n = optim.option "n" = 4
