@@ -21,7 +21,7 @@ DenseSet<Operation *> findCommonProducts(PlanOp plan) {
               llvm::set_is_subset(op->getOperands(), values));
     const Role role = load.getBufferOp().getRole();
     return role == Role::Hypers ||
-           (role == Role::Facts && load.getSlot() < FUSESTEP_FACT_KEY0) ||
+           (role == Role::Facts && load.getSlot() < FUSESTEP_LENGTH_FACTS) ||
            slots.contains({load.getBuffer(), load.getSlot()});
   };
 

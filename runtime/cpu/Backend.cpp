@@ -16,7 +16,10 @@ namespace {
 constexpr int64_t packCost = int64_t{1} << 15;
 constexpr int64_t callCost = 256;
 
+// A wave is full with so many elements that later sweeps want in the cache, or
+// with so much room for products, which gain more from being batched.
 constexpr int64_t waveElementsPerThread = int64_t{1} << 19;
+constexpr size_t waveBytesPerThread = size_t{2} << 20;
 
 /// The wait is for one chunk at most, which is shorter than a sleep. Yielding
 /// lets that chunk run where there are more threads than CPUs.
@@ -129,6 +132,8 @@ size_t Backend::planSegment(size_t segment) {
       continue;
     // A weight that overlaps another waits for all that come before it.
     if (job.exclusive || job.stager ||
+        (job.plan->hasMatrices &&
+         offset >= waveBytesPerThread * callers.size()) ||
         elements >= waveElementsPerThread * std::ssize(callers)) {
       closeWave(segment);
       offset = elements = 0;
@@ -136,11 +141,8 @@ size_t Backend::planSegment(size_t segment) {
     const auto phases = job.getPhases(segment).subspan(segment == 0 ? 1 : 0);
     offset = addStints(each, phases, offset);
     most = std::max(most, offset);
-    // Products gain more from company than from the cache, so only their room
-    // counts.
-    if (job.plan->hasMatrices)
-      elements = std::max<int64_t>(elements, offset / sizeof(float));
-    else if (std::ranges::count_if(phases, &Plan::Phase::loops) > 1)
+    if (!job.plan->hasMatrices &&
+        std::ranges::count_if(phases, &Plan::Phase::loops) > 1)
       elements += job.elements;
     if (job.stager && !phases.empty()) {
       job.stager->book(job, phases);

@@ -155,7 +155,7 @@ void Agenda::addErrand(const Batch &batch, Place jobs, const Plan::Call &call) {
   for (const Job *job : batch.members) {
     jobs.take(sizeof(table::Job));
     const Place list = jobs.take(plan.buffers.size() * sizeof(table::Address));
-    if (last && canStack(*last, *job, call))
+    if (stacks && last && canStack(*last, *job, call))
       ++members.back().tensors;
     else if (job->elements > 0)
       members.push_back({job, list.offset});
@@ -226,6 +226,8 @@ void Agenda::build(const Work &work) {
   ends.clear();
   hypers.clear();
   overflow = work.overflow;
+  stacks = std::ranges::none_of(
+      work.jobs, [](const Job &job) { return job.outline->shard != nullptr; });
 
   const std::vector<Batch> batches = formBatches(work.jobs);
   size_t segments =

@@ -88,6 +88,9 @@ private:
 
   // Of the work that is being laid out.
   const float *overflow = nullptr;
+  /// Tensors may share calls. With shards, ranks would form different stacks,
+  /// which could round differently and part the replicas among them.
+  bool stacks = false;
   std::map<const Group *, Place> hypers;
   std::vector<table::i64> firstBlocks;
   /// The call for which the host has downloaded scalars that still hold.

@@ -109,12 +109,8 @@ size_t countPartBytes(const Job &job) {
 }
 
 bool canStack(const Job &job, const Job &next, const Plan::Call &call) {
-  const auto getLengths = [](const Job &each) {
-    return std::span(each.facts).first(FUSESTEP_FACT_KEY0);
-  };
   if (!call.common || call.guard || job.settings != next.settings ||
-      job.shape != next.shape || job.elements == 0 || next.elements == 0 ||
-      !std::ranges::equal(getLengths(job), getLengths(next)))
+      job.shape != next.shape || job.elements == 0)
     return false;
   const auto isStacked = [&](std::optional<size_t> index) {
     if (!index)

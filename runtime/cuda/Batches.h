@@ -35,7 +35,7 @@ size_t countOwnBytes(const Job &job, const Plan::Buffer &buffer);
 size_t countPartBytes(const Job &job);
 
 /// Whether one call can serve a member of a batch and the next, since their
-/// factors are the same and their matrices make one stack.
+/// factors are the same and their matrices make one stack. Neither is a shard.
 bool canStack(const Job &job, const Job &next, const Plan::Call &call);
 
 /// In the order in which they must run.

@@ -1,6 +1,7 @@
 // Rules that call cuBLAS and cuSOLVER.
 
 #include "Gpu.h"
+#include "fusestep/shards.h"
 #include "standin/Libraries.h"
 
 #include <limits>
@@ -95,6 +96,16 @@ TEST_F(Matrices, TensorsOfOneShapeShareTheirProducts) {
   Twins twins({.rule = "muon"}, shapes);
   expectAlike(twins, 2, getMuonError(bf16Unit));
   EXPECT_EQ(countDuring("products", [&] { twins.optimizer.step(); }), 4 * 15);
+}
+
+TEST_F(Matrices, NothingIsStackedBesideAShard) {
+  Twins twins({.rule = "muon"}, {{40, 8}, {40, 8}, {2, 24, 4}});
+  const Shape whole = {4, 24, 4};
+  const fusestep_cut cut = {.axis = 0, .team = 0, .members = 2, .member = 0};
+  const std::array peers = {0, 1};
+  const fusestep_shard shard = {3, whole.data(), 1, &cut, peers.data()};
+  ASSERT_EQ(fusestep_set_shard(twins.optimizer.get(), 2, &shard), FUSESTEP_OK);
+  EXPECT_EQ(countDuring("products", [&] { twins.optimizer.step(); }), 3 * 15);
 }
 
 TEST_F(Matrices, AStackWouldMisalignOddShapes) {

@@ -230,7 +230,9 @@ def assert_keeps_up(optimizer, peer, start=0):
 
 
 @needs_torchs
-@pytest.mark.parametrize("options", OPTIONS + TORCH_OPTIONS, ids=str)
+@pytest.mark.parametrize(
+    "options", [pytest.param({}, marks=pytest.mark.standin), *OPTIONS[1:], *TORCH_OPTIONS], ids=str
+)
 def test_trains_like_torchs(options):
     assert_keeps_up(*(cls(weights(MATRICES[:2]), **options) for cls in (Muon, torch.optim.Muon)))
 
@@ -248,6 +250,7 @@ def test_a_checkpoint_of_torchs_loads():
 # Awkward gradients.
 
 
+@pytest.mark.standin
 @pytest.mark.parametrize("ns_dtype", CHANCE)
 def test_a_zero_gradient_only_decays(build, ns_dtype):
     optimizer = build(weights([*MATRICES, (1, 9)]), ns_dtype=ns_dtype)
@@ -276,7 +279,7 @@ def test_gradients_whose_norm_overflows_leave_everything_finite(build, ns_dtype,
         assert_finite(optimizer)
 
 
-@pytest.mark.parametrize("ns_steps", [5, 12])
+@pytest.mark.parametrize("ns_steps", [pytest.param(5, marks=pytest.mark.standin), 12])
 @pytest.mark.parametrize("ns_dtype", CHANCE)
 def test_a_gradient_of_low_rank_gives_a_bounded_step(ns_dtype, ns_steps):
     shapes = [(32, 300), (300, 32), (32, 32), (32, 300)]
@@ -288,6 +291,7 @@ def test_a_gradient_of_low_rank_gives_a_bounded_step(ns_dtype, ns_steps):
         assert 0 < torch.linalg.matrix_norm(exact(param), 2) < 1.264 * math.sqrt(max(1, m / n))
 
 
+@pytest.mark.standin
 def test_non_finite_values_count_as_zero(build):
     optimizer = train(build(weights([*MATRICES, (2, 5, 6)])), 1)
     params = parameters_of(optimizer)

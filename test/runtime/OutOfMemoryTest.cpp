@@ -4,6 +4,7 @@
 #include "Support.h"
 
 #include <dlfcn.h>
+#include <malloc.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -97,6 +98,46 @@ INSTANTIATE_TEST_SUITE_P(
                     Variant{.rule = "automagic4"}, Variant{.rule = "muon"},
                     Variant{.rule = "galore"}),
     testing::PrintToStringParamName());
+
+/// What the allocator has handed out, and not had back.
+int64_t countLiveBytes() {
+  const struct mallinfo2 heap = mallinfo2();
+  return heap.uordblks + heap.hblkhd;
+}
+
+int64_t measureWorkspace(const char *rule, const std::vector<Shape> &shapes,
+                         std::initializer_list<int> threads) {
+  Model model({.rule = rule}, shapes);
+  if (std::string_view(rule) == "galore")
+    model.optimizer.setOption(0, "rank", 4);
+  model.optimizer.prepare();
+  const int64_t before = countLiveBytes();
+  for (const int count : threads) {
+    model.optimizer.setThreads(count);
+    model.train(1);
+  }
+  int64_t state = 0;
+  for (size_t param = 0; param < shapes.size(); ++param)
+    state += readAllState(model.optimizer, param).size();
+  return countLiveBytes() - before - state;
+}
+
+TEST(Workspace, DoesNotGrowWithTheModel) {
+  const Shape shape = {16, 8192};
+  for (const char *rule : {"muon", "galore"}) {
+    // Libraries keep some memory from their first calls.
+    measureWorkspace(rule, {shape, shape}, {2});
+    const int64_t few = measureWorkspace(rule, std::vector(20, shape), {2});
+    EXPECT_LT(measureWorkspace(rule, std::vector(60, shape), {2}),
+              few + (countElements(shape) * getSize(FUSESTEP_F32)))
+        << rule;
+  }
+}
+
+TEST(Workspace, OfABatchIsNotMultipliedByMoreThreads) {
+  const std::vector<Shape> shapes = {{600, 600}, {600, 600}, {9, 8}, {9, 8}};
+  EXPECT_LT(measureWorkspace("galore", shapes, {2, 64}), 64 << 20);
+}
 
 TEST(RefusedParam, TakesNoNumber) {
   Model model({});

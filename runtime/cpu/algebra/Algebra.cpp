@@ -6,6 +6,7 @@
 #include "runtime/cpu/algebra/SingularVectors.h"
 
 #include <limits>
+#include <utility>
 
 namespace fusestep::runtime::cpu {
 namespace {
@@ -53,6 +54,8 @@ bool Algebra::prepareApart(const Routine &call) {
   const size_t own = measure(call, getLoner());
   if (own * threads.count > maxBytesApart)
     return false;
+  if (std::exchange(desks, threads.count) != threads.count)
+    deskBytes = 0;
   deskBytes = std::max(deskBytes, own);
   reserve(deskBytes * threads.count);
   return true;

@@ -54,6 +54,7 @@ private:
   Libraries libraries;
   std::unique_ptr<void, void (*)(void *)> memory{nullptr, std::free};
   size_t bytes = 0;
+  int32_t desks = 0;
   size_t deskBytes = 0;
 };
 

@@ -28,7 +28,9 @@ enum {
   FUSESTEP_FACT_KEY0,
   FUSESTEP_FACT_KEY1,
   FUSESTEP_FACT_ORIGIN,
-  FUSESTEP_FACTS
+  FUSESTEP_FACTS,
+  /* So many come first, and are the same for all tensors of one shape. */
+  FUSESTEP_LENGTH_FACTS = FUSESTEP_FACT_KEY0
 };
 
 /* Where a call's items lie among all that its phase loops over, which form a
