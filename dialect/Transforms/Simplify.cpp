@@ -41,10 +41,40 @@ void replaceWithScaled(PatternRewriter &rewriter, Operation *op, Scaled by) {
   rewriter.replaceOpWithNewOp<arith::MulFOp>(op, by.operand, factor);
 }
 
+/// Whether the last bit of a value near its threshold hardly matters: it only
+/// chooses between its own operands, or compares with zero or infinity.
+bool isForgiving(arith::CmpFOp test) {
+  const auto isExtreme = [](Value value) {
+    APFloat constant(0.0F);
+    return matchPattern(value, m_ConstantFloat(&constant)) &&
+           (constant.isZero() || constant.isInfinity());
+  };
+  const auto choosesOperand = [&](Operation *user) {
+    auto choice = dyn_cast<arith::SelectOp>(user);
+    return choice &&
+           llvm::is_contained(test->getOperands(), choice.getTrueValue()) &&
+           llvm::is_contained(test->getOperands(), choice.getFalseValue());
+  };
+  return llvm::any_of(test->getOperands(), isExtreme) ||
+         llvm::all_of(test->getUsers(), choosesOperand);
+}
+
+/// Whether a change in the last bit of `op`'s result could make a value jump.
+bool feedsThreshold(Operation *op) {
+  return llvm::any_of(op->getUsers(), [](Operation *user) {
+    if (auto test = dyn_cast<arith::CmpFOp>(user))
+      return !isForgiving(test);
+    if (isa<arith::NegFOp, math::AbsFOp>(user))
+      return feedsThreshold(user);
+    return isa<math::FloorOp, math::RoundEvenOp, arith::FPToSIOp>(user);
+  });
+}
+
 LogicalResult multiplyByReciprocal(arith::DivFOp op,
                                    PatternRewriter &rewriter) {
   const Value divisor = getUniform(op.getRhs());
-  if (!divisor)
+  // 41 * (1 / 41) is less than 1.
+  if (!divisor || feedsThreshold(op))
     return failure();
   const Value one = arith::ConstantOp::create(rewriter, op.getLoc(),
                                               rewriter.getF64FloatAttr(1));

@@ -31,6 +31,32 @@ optim.plan @divisor_varies {
   optim.store %out, %b : f32
 }
 
+// Must not fire where an exact quotient counts, but may for a minimum.
+// CHECK-LABEL: @thresholds
+// CHECK: %[[FLOORED:.+]] = arith.divf %{{.+}} : f32
+// CHECK-NEXT: math.floor %[[FLOORED]]
+// CHECK: %[[TESTED:.+]] = arith.divf %{{.+}} : f32
+// CHECK-NEXT: arith.cmpf oge, %[[TESTED]]
+// CHECK: %[[LIMITED:.+]] = arith.mulf
+// CHECK-NEXT: arith.cmpf olt, %[[LIMITED]]
+optim.plan @thresholds {
+  %b = optim.buffer "b" state : f32 per element
+  %h = optim.buffer "h" hypers : f64 times 2 per group
+  %x = optim.load %b : f32
+  %s64 = optim.load %h : f64
+  %s = arith.truncf %s64 : f64 to f32
+  %one = arith.constant 1.0 : f32
+  %first = arith.divf %x, %s : f32
+  %whole = math.floor %first : f32
+  %second = arith.divf %whole, %s : f32
+  %reached = arith.cmpf oge, %second, %one : f32
+  %chosen = arith.select %reached, %x, %whole : f32
+  %third = arith.divf %chosen, %s : f32
+  %less = arith.cmpf olt, %third, %one : f32
+  %out = arith.select %less, %third, %one : f32
+  optim.store %out, %b : f32
+}
+
 // CHECK-LABEL: @factors
 // CHECK: %[[X:.+]] = optim.load %b
 // CHECK: %[[WIDE:.+]] = arith.mulf %{{.+}} : f64
