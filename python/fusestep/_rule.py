@@ -6,12 +6,15 @@ import functools
 import json
 import math
 import os
+import re
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from fusestep import _native
+
+_DECLARATION = re.compile(r'^  %.* = optim\.(?:hyper|option) "(\w+)"', re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,8 @@ class Rule:
             for hyper in signature["hypers"]
         }
         self.options: dict[str, int] = {o["name"]: o["default"] for o in signature["options"]}
+        self.order: list[str] = _DECLARATION.findall(spec or "")
+        """For a traced rule, its hyperparameters and options as the function lists them."""
         self.traits: set[str] = set(signature["traits"])
         states = [State(**state) for state in signature["states"]]
         self.states = [state for state in states if state.extent != "group"]

@@ -17,6 +17,9 @@ from fusestep._rule import Rule
 from fusestep._values import Body, Node, Statement, Trace, Value, active, operand
 from fusestep._writer import Line, Writer, number, quoted, reachable
 
+# Beyond this, places are left out, lest they make a spec too long. Errors then name a statement.
+_MAX_EXACT_LENGTH = 1 << 16
+
 _ARGUMENTS = (
     "a rule takes the weight, the gradient and, if it wants, the step number as `t` or `step`; all "
     "other arguments need defaults"
@@ -67,16 +70,21 @@ def trace(function: Callable[..., object]) -> Rule:
             f"a rule returns the next weight, as in `return p - lr * g`; found {weight!r}"
         )
     statements = [*record.statements, _update(record, arguments[0], weight, end)]
-    _verify_optional(statements)
+    nodes = _list_nodes(statements)
+    _verify_optional(nodes)
     title = (inspect.getdoc(function) or "").partition("\n")[0].removesuffix(".")
     lines, readable = (
         Writer(exact).write(function.__name__, title, arguments, statements, record.includes)
         for exact in (True, False)
     )
+    if len(_join(lines)) > _MAX_EXACT_LENGTH:
+        lines = readable
     try:
-        return Rule(_join(lines), _join(readable))
+        rule = Rule(_join(lines), _join(readable))
     except SpecError as error:
         raise _relocate(error, lines, record, start) from None
+    _verify_used(settings, nodes)
+    return rule
 
 
 def call(function: Callable[[Value], Value], x: object) -> Value:
@@ -162,14 +170,16 @@ def _update(record: Trace, old: Node, weight: Value, place: Place) -> Statement:
     return Statement([], [*parts, old, " = ", weight._node], place)
 
 
-def _verify_optional(statements: list[Statement]) -> None:
-    """Python's `x is None` cannot be traced, and would pass unnoticed."""
+def _list_nodes(statements: list[Statement]) -> list[Node]:
     nodes = reachable(part for statement in statements for part in statement.parts)
     for body in [node.body for node in nodes if node.body]:
         nodes += reachable([body.result])
-    tested = {
-        arg for node in nodes if node.op == "given" or node.op[:1] == "@" for arg in node.args
-    }
+    return nodes
+
+
+def _verify_optional(nodes: list[Node]) -> None:
+    """Python's `x is None` cannot be traced, and would pass unnoticed."""
+    tested = {arg for node in nodes if _may_test(node) for arg in node.args}
     for user in nodes:
         for node in user.args:
             if isinstance(node, Node) and node.optional and node not in tested:
@@ -177,6 +187,21 @@ def _verify_optional(statements: list[Statement]) -> None:
                     f"'{node.default_name}' may be None, and nothing tests it with ops.given(x); "
                     "Python's `is None` is always false for a traced value"
                 )
+
+
+def _verify_used(settings: dict[str, Any], nodes: list[Node]) -> None:
+    for name, value in settings.items():
+        if isinstance(value, Value) and value._node not in nodes:
+            raise value._node.place.error(
+                f"'{name}' is never used. Python's `is` is always false for a traced value; write "
+                "ops.select(x, a, b), or for one that may be None, ops.select(ops.given(x), a, b)"
+            )
+
+
+def _may_test(node: Node) -> bool:
+    """A function of the user's own file might, and only one of the shared functions does."""
+    is_included = node.op.startswith("@") and not node.library and not node.body
+    return is_included or node.op in ("given", "@decay")
 
 
 def _join(lines: list[Line]) -> str:

@@ -164,7 +164,9 @@ class Value:
     def __abs__(self) -> Value:
         return apply("abs", self)
 
-    def __round__(self) -> Value:
+    def __round__(self, digits: object = None) -> Value:
+        if digits is not None:
+            raise here().error("round takes no digits here; write round(100 * x) / 100")
         return apply("round", self)
 
     @property

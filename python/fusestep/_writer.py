@@ -101,7 +101,7 @@ class _Scope:
 
     def __init__(self, writer: Writer, arguments: Sequence[Node]) -> None:
         self._writer = writer
-        self._taken: set[str] = set()
+        self._uses: collections.Counter[str] = collections.Counter()
         self.names: dict[Node, str] = {}
         for node in arguments:
             self._declare(node)
@@ -141,9 +141,9 @@ class _Scope:
         return lets
 
     def _declare(self, node: Node) -> str:
-        name = _fresh(node.name or node.default_name, self._taken)
-        self._taken.add(name)
-        self.names[node] = "%" + name
+        name = _identifier(node.name or node.default_name)
+        self._uses[name] += 1
+        self.names[node] = f"%{name}.{self._uses[name]}" if self._uses[name] > 1 else f"%{name}"
         return self.names[node]
 
     def _spell(self, node: Node | float, floor: int = 0) -> str:

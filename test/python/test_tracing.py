@@ -226,6 +226,10 @@ def refusal(function):
         (lambda p, g: sum(g), 'ops.sum(x, over="row")'),
         (lambda p, g, n=ops.option(2): [g for _ in range(n)], "ops.repeat("),
         (lambda p, g, wd=None: g if wd is None else wd * g, "ops.given(x)"),
+        (lambda p, g, b=None: g if b is None else ops.ema(p, g, b), "ops.given(x)"),
+        (lambda p, g, limit=None: p - g if limit is None else p + g, "'limit' is never used"),
+        (lambda p, g, back=False: p + g if back is True else p - g, "'back' is never used"),
+        (lambda p, g: round(g, 2), "takes no digits"),
         (lambda p, g: ops.mean(g, dim=0), "no keyword 'dim'"),
         (lambda p, g: ops.state("v", over="row"), "'over'; ops.state takes name, extent, "),
         (lambda p, g: ops.size(), "ops.size takes extent"),
@@ -297,3 +301,42 @@ def test_misspelt_names_get_suggestions():
         Heavy(weights(), state_format="dinamic8")
     with pytest.raises(ValueError, match="did you mean 'momentum'"):
         Heavy(weights(), state_format={"momentun": "f16"})
+
+
+def test_a_shared_function_may_be_what_tests_for_none():
+    assert step_once(lambda p, g, peak=None: p - ops.decay(g, 0.5, peak), [3.0], [2.0]) == [2.0]
+
+
+def test_a_remainder_is_zero_at_every_multiple():
+    multiples = [41.0 * n for n in range(1, 40)]
+    got = step_once(lambda p, g, k=41: p + (g % k == 0), [0.0] * 39, multiples)
+    assert got == [1.0] * 39
+
+
+def test_the_constructor_keeps_the_functions_order():
+    @fusestep.rule
+    def Mixed(p, g, lr=1.0, back=False, wd=(0.0,)):
+        return p - lr * ops.select(back, -g, g) - wd[0] * p
+
+    [group] = Mixed(weights(), 0.5, True, (0.25,)).param_groups
+    assert (group["lr"], group["back"], group["wd"]) == (0.5, True, (0.25,))
+
+
+def test_a_name_that_the_class_needs_is_refused():
+    with pytest.raises(fusestep.SpecError, match="'capturable' needs another name"):
+        fusestep.rule(lambda p, g, capturable=1.0: p - capturable * g)
+
+
+def chain(length):
+    def Chain(p, g):
+        for _ in range(length):
+            g = g * 2 / 2 + 1
+        return p + g
+
+    return Chain
+
+
+def test_a_long_function_is_limited_by_its_readable_spec():
+    assert step_once(chain(1500), [0.0], [0.0]) == [1500.0]
+    with pytest.raises(fusestep.SpecError, match="at most 262144 bytes"):
+        fusestep.rule(chain(10_000))

@@ -1,13 +1,14 @@
 """Optimizer classes made from spec files and traced functions."""
 
 import inspect
+import keyword
 import weakref
 from typing import TYPE_CHECKING, Any, ClassVar, SupportsIndex
 
 from fusestep._errors import SpecError
 from fusestep._rule import Rule
 from fusestep.optim._base import FusedOptimizer
-from fusestep.optim._settings import COMMON_DEFAULTS
+from fusestep.optim._settings import COMMON_DEFAULTS, FIXED
 
 
 class OwnOptimizer(FusedOptimizer):
@@ -25,13 +26,16 @@ _classes: "weakref.WeakValueDictionary[Rule, type[OwnOptimizer]]" = weakref.Weak
 def class_for(rule: Rule) -> type[OwnOptimizer]:
     if known := _classes.get(rule):
         return known
+    origin = rule.source if rule.spec is None else rule.name
     for name in rule.group_states:
         if name in ("params", "param_names", *rule.defaults(), *COMMON_DEFAULTS):
-            origin = rule.source if rule.spec is None else rule.name
             raise SpecError(
                 f"{origin}: the group state '{name}' needs another name, since a parameter "
                 "group holds a setting under that one"
             )
+    for name in rule.defaults():
+        if keyword.iskeyword(name) or name in (*FIXED, "capturable"):
+            raise SpecError(f"{origin}: the setting '{name}' needs another name in a Python class")
     signature = _signature(rule)
 
     class Loaded(OwnOptimizer):
@@ -65,13 +69,16 @@ def _blank(rule: Rule) -> FusedOptimizer:
 
 def _signature(rule: Rule) -> inspect.Signature:
     Parameter = inspect.Parameter
+    defaults = rule.defaults()
+    # A traced function's arguments keep their order. A spec's options are keywords.
+    order = rule.order or list(rule.hypers)
     declared = [
-        Parameter(
-            name,
-            Parameter.KEYWORD_ONLY if name in rule.options else Parameter.POSITIONAL_OR_KEYWORD,
-            default=default,
-        )
-        for name, default in rule.defaults().items()
+        *(Parameter(n, Parameter.POSITIONAL_OR_KEYWORD, default=defaults[n]) for n in order),
+        *(
+            Parameter(n, Parameter.KEYWORD_ONLY, default=v)
+            for n, v in defaults.items()
+            if n not in order
+        ),
     ]
     params = Parameter("params", Parameter.POSITIONAL_OR_KEYWORD)
     return inspect.Signature(
