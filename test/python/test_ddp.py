@@ -5,7 +5,7 @@ import torch
 import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 
-from fusestep.optim import build_optimizer
+from fusestep.optim import MultiOptimizer, build_optimizer
 from support import processes, ranks
 from support.everything import RULE_NAMES
 from support.tensors import parameters_of
@@ -126,6 +126,26 @@ def the_model_outlives_its_optimizer():
     total = mine.clone()
     dist.all_reduce(total)
     assert torch.equal(total, RANKS * mine)
+
+
+@scenario
+def two_members_share_the_hook():
+    ends = []
+    for early in (True, False):
+        model = DistributedDataParallel(Model())
+        layers = model.module.layers
+        members = {
+            "first": build("AdamW", layers[:1], in_backward=early),
+            "rest": build("SGD", layers[1:], in_backward=early),
+        }
+        optimizer = MultiOptimizer(model, members)
+        if early:
+            optimizer.register_ddp_hook(model)
+        model(0).backward()
+        assert all(param.grad is None for param in model.parameters()) == early
+        optimizer.step()
+        ends.append([processes.digest(member) for member in members.values()])
+    assert ends[0] == ends[1]
 
 
 def run_scenarios(names):

@@ -289,3 +289,48 @@ def test_a_new_group_needs_a_member():
     optimizer = MultiOptimizer(model, {"one": AdamW([model.a]), "two": SGD([model.b])})
     with refused(optimizer, ValueError, r"optimizers_dict\[key\].add_param_group"):
         optimizer.add_param_group({"params": [model.c]})
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ({"state_format": "dynamic8", "min_8bit_size": 1}, {}),
+        ({"state_format": "dynamic8", "min_8bit_size": 1}, {"state_format": "f32"}),
+        ({"amsgrad": True}, {}),
+    ],
+    ids=str,
+)
+def test_loading_converts_as_in_a_single_optimizer(first, second):
+    ends = []
+    for make in (multi, single):
+        optimizer = make(**second)
+        optimizer.load_state_dict(train(make(**first), 2).state_dict())
+        ends.append(snapshot(train(optimizer, 2, start=2)))
+    assert_identical(*ends)
+
+
+def test_a_checkpoint_of_torchs_members_loads():
+    saved, optimizer = train(multi(torch.optim.AdamW, lr=0.5), 2), multi()
+    optimizer.load_state_dict(saved.state_dict())
+    assert [group["lr"] for group in optimizer.param_groups] == [0.5, 0.02, 0.5]
+    for ours, theirs in zip(parameters_of(optimizer), parameters_of(saved), strict=True):
+        assert_identical(optimizer.state[ours]["exp_avg"], saved.state[theirs]["exp_avg"])
+
+
+def test_groups_that_differ_are_not_merged():
+    model = make_model()
+    optimizer = MultiOptimizer(model, {"all": AdamW(model.parameters())})
+    with pytest.raises(ValueError, match=r"'a' and 'b' are in one group.*lr=0.001 and lr=0.02"):
+        optimizer.load_state_dict(train(multi(), 1).state_dict())
+
+
+def test_it_tells_of_a_skipped_step():
+    optimizer, scaler = multi(), torch.amp.GradScaler("cpu")
+    for overflows in (True, False):
+        optimizer.zero_grad()
+        backward(parameters_of(optimizer), 0, scaler.scale)
+        if overflows:
+            optimizer.model.d.grad[0] = torch.inf
+        scaler.step(optimizer)
+        scaler.update()
+        assert optimizer.step_skipped == overflows

@@ -4,12 +4,12 @@ import contextlib
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, overload
+from typing import Any, cast, overload
 
 import torch
 from torch.optim import Optimizer
 
-from fusestep.optim import _grouping, _joint, _scaling
+from fusestep.optim import _flat, _grouping, _joint, _scaling
 from fusestep.optim._autograd import outside_dynamo
 from fusestep.optim._base import Closure, FusedOptimizer
 from fusestep.optim._settings import Group
@@ -69,6 +69,10 @@ class MultiOptimizer(Optimizer):
         return list(self.optimizers_dict.values())
 
     @property
+    def _fused(self) -> list[FusedOptimizer]:
+        return [member for member in self._members if isinstance(member, FusedOptimizer)]
+
+    @property
     def key_names(self) -> list[str]:
         return list(self.optimizers_dict)
 
@@ -89,8 +93,13 @@ class MultiOptimizer(Optimizer):
     @property
     def grad_norm(self) -> torch.Tensor | None:
         """With `max_grad_norm`, the norm that the last step found, over all members."""
-        norms = (m.grad_norm for m in self._members if isinstance(m, FusedOptimizer))
+        norms = (member.grad_norm for member in self._fused)
         return next((norm for norm in norms if norm is not None), None)
+
+    @property
+    def step_skipped(self) -> bool:
+        """Whether a `GradScaler` made the last step change nothing, if all members are fused."""
+        return any(member.step_skipped for member in self._fused)
 
     def _list_groups(self) -> list[Group]:
         groups = {
@@ -159,10 +168,14 @@ class MultiOptimizer(Optimizer):
     def hold_updates(self) -> Iterator[None]:
         """A context in which gradients only accumulate, in spite of `in_backward`."""
         with contextlib.ExitStack() as holds:
-            for member in self._members:
-                if isinstance(member, FusedOptimizer):
-                    holds.enter_context(member.hold_updates())
+            for member in self._fused:
+                holds.enter_context(member.hold_updates())
             yield
+
+    def register_ddp_hook(self, model: torch.nn.parallel.DistributedDataParallel) -> None:
+        """Make `in_backward` wait until `model` has averaged the gradients over its ranks."""
+        for member in self._fused:
+            member.register_ddp_hook(model)
 
     def train(self) -> None:
         """Call `train` on the members that have it, as schedule-free rules do."""
@@ -237,13 +250,11 @@ class MultiOptimizer(Optimizer):
     def _load_member(self, key: str, flat: dict[str, Any]) -> None:
         from torch.distributed.checkpoint import state_dict as dcp
 
-        options = dcp.StateDictOptions(flatten_optimizer_state_dict=True)
+        member = self.optimizers_dict[key]
         try:
-            dcp.set_optimizer_state_dict(
-                self.model, self.optimizers_dict[key], flat, options=options
-            )
-        except KeyError as error:
-            raise ValueError(f"the member '{key}': the checkpoint lacks {error}") from None
+            groups = dcp.get_optimizer_state_dict(self.model, member)["param_groups"]
+            nested = _flat.unflatten(flat, cast(list[Group], groups))
+            dcp.set_optimizer_state_dict(self.model, member, nested)
         except (ValueError, RuntimeError) as error:
             # Torch raises the plain kind for missing state; others are no fault of the checkpoint.
             if isinstance(error, RuntimeError) and type(error) is not RuntimeError:

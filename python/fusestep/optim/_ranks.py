@@ -15,8 +15,15 @@ def count() -> int:
     return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
 
 
+_Listener = Callable[[set[int]], None]
+
+# A model takes only one hook, which serves every optimizer.
+_listeners: weakref.WeakKeyDictionary[torch.nn.Module, list[weakref.WeakMethod[_Listener]]]
+_listeners = weakref.WeakKeyDictionary()
+
+
 def call_once_averaged(
-    model: torch.nn.parallel.DistributedDataParallel, method: Callable[[set[int]], None]
+    model: torch.nn.parallel.DistributedDataParallel, method: _Listener
 ) -> set[int]:
     """Call `method`, while its object lives, in each pass in which `model` averages gradients.
 
@@ -24,18 +31,30 @@ def call_once_averaged(
     """
     if not isinstance(model, torch.nn.parallel.DistributedDataParallel):
         raise TypeError(f"expected a DistributedDataParallel, found a {type(model).__name__}")
-    from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
-
     weights = {
         id(weight)
         for name, weight in model.module.named_parameters()
         if weight.requires_grad and name not in model.parameters_to_ignore
     }
-    reference = weakref.WeakMethod(method)
+    if model not in _listeners:
+        _listeners[model] = _hook(model, weights)
+    if (reference := weakref.WeakMethod(method)) not in _listeners[model]:
+        _listeners[model].append(reference)
+    return weights
+
+
+def _hook(
+    model: torch.nn.parallel.DistributedDataParallel, weights: set[int]
+) -> list[weakref.WeakMethod[_Listener]]:
+    """Returns an empty list, of those whom the hook is to call."""
+    from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
+
+    listeners: list[weakref.WeakMethod[_Listener]] = []
 
     def notify() -> None:
-        if living := reference():
-            living(weights)
+        for reference in listeners:
+            if living := reference():
+                living(weights)
 
     # The model refuses any other annotation of the bucket than its own class.
     def average(group: Any, bucket: dist.GradBucket) -> Future[torch.Tensor]:  # type: ignore[name-defined]
@@ -46,4 +65,4 @@ def call_once_averaged(
         return allreduce_hook(group, bucket)
 
     model.register_comm_hook(model.process_group, average)
-    return weights
+    return listeners
