@@ -8,6 +8,7 @@ import pytest
 import torch
 import torch.distributed.checkpoint as dcp
 
+import fusestep.optim
 from support.checkpointing import get, load, put, save
 from support.checks import assert_identical, group_settings
 from support.everything import FORMAT_NAMES, PAIRS, RULE_NAMES, build, contents, shapes_for, train
@@ -191,3 +192,26 @@ def test_a_checkpoint_of_torch_loads_in_part(tmp_path):
     narrow = build("adamw", twins(parameters_of(theirs)), state_format="dynamic8")
     with pytest.raises(ValueError, match="'exp_avg' comes from another library"):
         load(narrow, tmp_path, allow_partial_load=True)
+
+
+def test_momentum_that_came_without_a_count_goes_on(tmp_path):
+    theirs = train(torch.optim.SGD(weights(SHAPES), lr=0.125, momentum=0.5), 2)
+    ours = fusestep.optim.SGD(twins(parameters_of(theirs)), momentum=0.25)
+    save(get(theirs), tmp_path)
+    load(ours, tmp_path, allow_partial_load=True)
+    torch.testing.assert_close(*(parameters_of(train(each, 2, start=2)) for each in (ours, theirs)))
+
+
+def test_a_count_that_a_partial_load_cannot_find_is_missed(tmp_path):
+    theirs = train(pytest.importorskip("timm.optim").Lamb(weights(SHAPES)), 2)
+    save(get(theirs), tmp_path)
+    with pytest.raises(ValueError, match="'step' is missing"):
+        load(fusestep.optim.Lamb(twins(parameters_of(theirs))), tmp_path, allow_partial_load=True)
+
+
+def test_state_that_was_set_before_the_first_step_loads():
+    saved, resumed = pair(steps=0)
+    assert saved.state
+    saved.state[parameters_of(saved)[0]]["exp_avg"].fill_(0.5)
+    resumed.load_state_dict(saved.state_dict())
+    assert_identical(contents(resumed)[0], contents(saved)[0])

@@ -44,11 +44,8 @@ class ADOPT(FusedOptimizer):
         return group | {"clipped": False, "clip_lambda": 0} if power is None else group
 
     def _upgrade(self, checkpoint: dict[str, Any]) -> dict[str, Any]:
-        # timm's Adopt has the same state, with other words for its settings, and two more.
+        # timm's Adopt has the same state, with other words for its settings.
         groups = checkpoint["param_groups"]
-        for name in ("caution", "corrected_weight_decay"):
-            if any(group.get(name) for group in groups):
-                raise NotImplementedError(f"the checkpoint has {name}=True, which ADOPT lacks")
         words = {"clip_exp": "clip_lambda", "decoupled": "decouple"}
         groups = [{words.get(key, key): value for key, value in g.items()} for g in groups]
         return checkpoint | {"param_groups": groups}

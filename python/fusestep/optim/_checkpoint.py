@@ -37,8 +37,9 @@ def stamp(rule: Rule) -> Group:
 
 def record(optimizer: FusedOptimizer) -> Group:
     """What each group of a `state_dict` says about the optimizer as a whole."""
-    norm, entries = optimizer.grad_norm, optimizer.state.values()
-    stepped = any(isinstance(entry, dict) and entry.get("step") for entry in entries)
+    norm = optimizer.grad_norm
+    entries = [entry for entry in optimizer.state.values() if isinstance(entry, dict)]
+    stepped = any(e.get("step") for e in entries) or not all(map(_templates.is_blank, entries))
     return {_GRAD_NORM: None if norm is None else float(norm), _STEPPED: stepped}
 
 
@@ -60,12 +61,33 @@ def read(optimizer: FusedOptimizer, checkpoint: dict[str, Any]) -> Loaded:
     if foreign:
         checkpoint = _foreign.translate(Engine(rule, present), present, checkpoint)
         checkpoint = optimizer._upgrade(checkpoint)
+    elif uncounted := _find_uncounted(checkpoint):
+        checkpoint = optimizer._upgrade(checkpoint | {"state": checkpoint["state"] | uncounted})
     groups = []
     for number, (group, saved) in enumerate(zip(present, checkpoint["param_groups"], strict=True)):
-        merged = _merge(group, saved, optimizer._kept_on_load(group, saved))
+        implied = {} if foreign else _implied_by_adam(rule, group)
+        merged = _merge(group, implied | saved, optimizer._kept_on_load(group, saved))
         groups.append(merged | _group_state.read(rule, number, saved))
     state = _read_state(optimizer, groups, checkpoint, foreign=foreign)
     return Loaded(groups, state, _read_grad_norm(checkpoint["param_groups"]))
+
+
+def _find_uncounted(checkpoint: Mapping[str, Any]) -> dict[Any, Entry]:
+    """What another library's distributed checkpoint has put into a new template, with no count."""
+    groups = [group for group in checkpoint["param_groups"] if group.get(_STEPPED) is False]
+    entries = {key: checkpoint["state"].get(key, {}) for group in groups for key in group["params"]}
+    return {
+        key: {name: value for name, value in entry.items() if name != "step"}
+        for key, entry in entries.items()
+        if not entry.get("step") and not _templates.is_blank(entry)
+    }
+
+
+def _implied_by_adam(rule: Rule, group: Group) -> Group:
+    """Adam's classes differ in the options that they offer. One that lacks any has its default."""
+    if rule.name not in _foreign.ADAM_RULES:
+        return {}
+    return {name: value for name, value in rule.options.items() if name in group}
 
 
 def _merge(group: Group, saved: Group, kept: Iterable[str]) -> Group:
@@ -128,7 +150,7 @@ def _read_state(
 ) -> dict[Any, Entry]:
     """The saved state, by parameter, in the formats that `groups` ask for."""
     rule, saved_groups = optimizer._rule, checkpoint["param_groups"]
-    engine = optimizer._check(groups)
+    engine, live_groups = optimizer._check(groups), optimizer.param_groups
     keys = [key for group in saved_groups for key in group["params"]]
     known = set(keys)
     state = {k: copy.deepcopy(v) for k, v in checkpoint["state"].items() if k not in known}
@@ -148,6 +170,10 @@ def _read_state(
                 if saved.get(_STEPPED) is False:
                     _templates.refuse_codes(rule, entry)
                 default = optimizer._default_format(saved)
+                # The class that saved may have had another, unless a setting decides it.
+                is_plain = default not in rule.quantized_formats
+                if is_plain and default == optimizer._default_format(live_groups[slot.group]):
+                    default = "auto"
                 _templates.refuse_casts(rule, entry, saved, default, layout)
             # Other options may call for other planes, and other settings for a new master.
             windows = all(saved.get(name) == wanted.get(name) for name in rule.options)

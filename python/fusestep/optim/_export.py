@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import inspect
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -84,7 +85,7 @@ def _settings_for(source: FusedOptimizer, target: torch.optim.Optimizer, number:
         if name in theirs or name not in source.defaults | defaults:
             is_number = name in theirs and not torch.is_tensor(theirs[name])
             group[name] = value.item() if is_number and torch.is_tensor(value) else value
-        elif value != defaults.get(name, value):
+        elif value != defaults.get(name, value) or _changes_rule(source, ours, name):
             raise ValueError(f"group {number} has {name}={value!r}, which the target lacks")
 
     if rule.name in _foreign.ADAM_RULES:
@@ -96,6 +97,18 @@ def _settings_for(source: FusedOptimizer, target: torch.optim.Optimizer, number:
         elif decoupled == is_adam and ours["weight_decay"]:
             raise ValueError(f"group {number} has {mode}={decoupled}, which the target lacks")
     return {name: copy.deepcopy(value) for name, value in group.items() if name != "params"}
+
+
+def _changes_rule(source: FusedOptimizer, group: Group, name: str) -> bool:
+    """Whether a keyword, which the spec may know by another name, acts unlike its default."""
+    keyword = inspect.signature(type(source)).parameters.get(name)
+    if keyword is None or name in source._rule.defaults():
+        return False
+    given, plain = (source._translate(each) for each in (group, group | {name: keyword.default}))
+    return any(
+        given.get(key) is not plain.get(key) and given.get(key) != plain.get(key)
+        for key in source._rule.defaults()
+    )
 
 
 def _for_torch(

@@ -11,6 +11,8 @@ from fusestep.optim._settings import Group
 ADAM_RULES = ("adam", "adamw")
 
 _SCHEDULES = ("t_alpha", "t_beta3")
+# timm adds these to many rules, with no state to show for it.
+_TIMMS_EXTRAS = ("caution", "corrected_weight_decay")
 
 
 def translate(
@@ -20,6 +22,13 @@ def translate(
     rule, state = engine.rule, dict(checkpoint["state"])
     saved = [dict(group) for group in checkpoint["param_groups"]]
     keys = [key for group in saved for key in group["params"]]
+
+    for number, (group, other) in enumerate(zip(groups, saved, strict=True)):
+        for name in _TIMMS_EXTRAS:
+            if other.get(name) and name not in group:
+                raise NotImplementedError(
+                    f"group {number} of the checkpoint has {name}=True, which this optimizer lacks"
+                )
 
     # Its groups have the keys of AdEMAMix's schedules, even in Adam.
     has_schedules = all("t_beta3" in group for group in saved)
