@@ -7,6 +7,7 @@ import torch
 
 import fusestep
 from fusestep.optim import AdamW, Lamb, available_optimizers, build_optimizer
+from support.bundles import compile_bundle
 from support.checks import assert_identical, refused
 from support.tensors import parameters_of, set_gradients, train, weights
 
@@ -93,3 +94,10 @@ def test_copies_that_keep_their_shapes_are_stepped(shapes):
     optimizer.param_groups[0]["params"] = [w.detach().requires_grad_() for w in weights(shapes)]
     want = train(Lamb(weights(shapes)), 2)
     assert_identical(parameters_of(train(optimizer, 2)), parameters_of(want))
+
+
+def test_a_bundle_says_why_it_is_refused(tmp_path):
+    optimizer = fusestep.load(compile_bundle(tmp_path, "sgd"))(weights(MATRICES))
+    set_gradients([flatten(optimizer)])
+    with refused(optimizer, NotImplementedError, "flat partitions", "in place of a bundle"):
+        optimizer.step()

@@ -121,3 +121,10 @@ def test_takes_the_common_keywords(row):
     optimizer = train(row.build([small, large], state_format="dynamic8", min_8bit_size=10), 1)
     assert set(formats_of(optimizer.state[small]).values()) == {"f32"}
     assert set(formats_of(optimizer.state[large]).values()) == {"dynamic8"}
+
+
+def test_optim_bits_covers_the_state_that_a_dict_leaves_out():
+    formats = {"exp_avg": "bf16"}
+    optimizer = fusestep.optim.AdamW(weights(), optim_bits=8, state_format=formats, min_8bit_size=1)
+    entry = states(train(optimizer, 1))[0]
+    assert (entry["exp_avg"].dtype, entry["exp_avg_sq"].dtype) == (torch.bfloat16, torch.uint8)

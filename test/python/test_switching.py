@@ -202,3 +202,38 @@ def test_the_norm_of_the_gradients_is_restored():
     assert_identical(ours.grad_norm, norm)
     ours.load_state_dict(before)
     assert ours.grad_norm is None
+
+
+def test_options_that_the_saving_class_lacked_had_their_defaults():
+    saved = train(optim.AdamW(weights(), weight_decay=1.0), 2)
+    resumed = optim.CPUAdam(twins(parameters_of(saved)), adamw_mode=False, bias_correction=False)
+    resumed.load_state_dict(saved.state_dict())
+    assert_identical(*(states(train(each, 2, start=2)) for each in (resumed, saved)))
+    assert_identical(parameters_of(resumed), parameters_of(saved))
+
+
+@pytest.mark.parametrize("name", ["CPUAdam", "AdamW32bit", "PagedAdamW"])
+def test_bf16_state_loads_into_a_class_that_keeps_f32(name):
+    saved = train(optim.AdamW(weights(dtype=torch.bfloat16)), 2)
+    resumed = getattr(optim, name)(twins(parameters_of(saved)))
+    resumed.load_state_dict(saved.state_dict())
+    for got, want in zip(states(resumed), states(saved), strict=True):
+        assert_identical(got["exp_avg"], want["exp_avg"].float())
+
+
+def test_timms_caution_is_not_dropped():
+    theirs = train(pytest.importorskip("timm.optim").AdamWLegacy(weights(), caution=True), 1)
+    ours = optim.AdamW(weights())
+    with refused(ours, NotImplementedError, "caution=True"):
+        ours.load_state_dict(theirs.state_dict())
+
+
+def test_a_setting_that_the_spec_names_otherwise_is_not_dropped_on_export():
+    target = pytest.importorskip("bitsandbytes.optim").Lion(weights())
+    with pytest.raises(ValueError, match="corrected_weight_decay=True, which the target lacks"):
+        optim.Lion(weights(), corrected_weight_decay=True).export_to(target)
+
+
+def test_a_group_cannot_have_optim_bits():
+    with pytest.raises(ValueError, match=r"optim_bits.*state_format"):
+        optim.AdamW8bit([{"params": weights(), "optim_bits": 32}])

@@ -74,7 +74,7 @@ class Backward:
                 self._waiting[id(weight)] = weight
 
     def renew(self) -> None:
-        """Mend the hooks of weights that were swapped, and claim the gradients that those missed."""
+        """Mend the hooks of swapped weights, and claim the gradients that those missed."""
         for weight in self._hooks.renew():
             if weight.grad is not None:
                 self._waiting[id(weight)] = weight
@@ -224,7 +224,7 @@ class Backward:
         if key in self._updated:
             raise RuntimeError(self._explain_second_gradient(slot))
         if self._scaled:
-            raise RuntimeError(_SCALER)
+            raise RuntimeError(f"{_SCALER}. If the scaler has gone, first call step() without it")
         is_local = self._group(engine, index)["in_backward"] == "local"
         # A DTensor's gradient stands for all the ranks of its mesh.
         spread = _shards.spread_of(slot.tensor)

@@ -85,6 +85,8 @@ class FusedOptimizer(torch.optim.Optimizer):
 
     def _begin(self, group: Group) -> None:
         """Complete a new group."""
+        if "optim_bits" in group.keys() - self.defaults:
+            raise ValueError("optim_bits is for the whole optimizer; give a group a state_format")
         group.update(_group_state.fresh(self._rule))
 
     def _kept_on_load(self, group: Group, saved: Group) -> Iterable[str]:
@@ -210,6 +212,11 @@ class FusedOptimizer(torch.optim.Optimizer):
         if closure is not None:
             with torch.enable_grad():
                 loss = closure()
+        if copies is not None and self._backward.has_updated:
+            raise NotImplementedError(
+                "fp16_param_groups is written as the weights are updated, and they have been "
+                "already, in backward; pass in_backward=False"
+            )
         try:
             loss_scale = _scaling.attached_to(self)
             engine = self._current_engine()

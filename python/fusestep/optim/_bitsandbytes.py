@@ -1,7 +1,9 @@
 """The AdEMAMix, Adam and AdamW families of bitsandbytes, with their signatures."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
+from fusestep._rule import Rule
 from fusestep.optim._arguments import arguments
 from fusestep.optim._base import FusedOptimizer, Params
 from fusestep.optim._settings import Group
@@ -9,14 +11,16 @@ from fusestep.optim._settings import Group
 _FORMAT_BY_BITS = {8: "dynamic8", 32: "f32"}
 
 
-def with_bits(bits: int | None, common: Group) -> Group:
+def with_bits(rule: Rule, bits: int | None, common: Group) -> Group:
     """The common keywords, with `optim_bits` as the default for `state_format`."""
     if bits is None:
         return common
     if bits not in _FORMAT_BY_BITS:
         raise ValueError(f"optim_bits must be 8 or 32, found {bits!r}")
-    given = common.get("state_format")
-    return common | {"state_format": _FORMAT_BY_BITS[bits] if given is None else given}
+    default, given = _FORMAT_BY_BITS[bits], common.get("state_format")
+    if isinstance(given, Mapping):
+        given = {state.name: default for state in rule.states} | dict(given)
+    return common | {"state_format": default if given is None else given}
 
 
 class _Sized(FusedOptimizer):
@@ -52,7 +56,7 @@ class AdEMAMix(FusedOptimizer):
         is_paged: bool = False,
         **common: Any,
     ) -> None:
-        common = with_bits(None if optim_bits == 32 else optim_bits, common)
+        common = with_bits(self._rule, None if optim_bits == 32 else optim_bits, common)
         super().__init__(*arguments(locals(), "optim_bits"))
 
 
@@ -73,7 +77,7 @@ class _SizedAdEMAMix(_Sized, AdEMAMix):
     ) -> None:
         rule = (lr, betas, alpha, t_alpha, t_beta3, eps, weight_decay)
         storage = (self._bits, min_8bit_size, is_paged)
-        super().__init__(params, *rule, *storage, **with_bits(self._bits, common))
+        super().__init__(params, *rule, *storage, **with_bits(self._rule, self._bits, common))
 
 
 class AdEMAMix8bit(_SizedAdEMAMix):
@@ -114,7 +118,7 @@ class AnyWidthAdamW(FusedOptimizer):
             raise ValueError(f"{type(self).__name__} cannot have optim_bits={optim_bits!r}")
         settings = dict(lr=lr, betas=betas, eps=eps, weight_decay=weight_decay, amsgrad=amsgrad)
         common |= {"args": args, "min_8bit_size": min_8bit_size, "is_paged": is_paged}
-        super().__init__(params, settings, with_bits(bits, common))
+        super().__init__(params, settings, with_bits(self._rule, bits, common))
 
 
 class AnyWidthAdam(AnyWidthAdamW):

@@ -48,11 +48,6 @@ class CPUAdam(FusedOptimizer):
         """
         if fp16_param_groups is None:
             return self._step(closure)
-        if self._backward.has_updated:
-            raise NotImplementedError(
-                "fp16_param_groups is written as the weights are updated, and they have been "
-                "already, in backward; pass in_backward=False"
-            )
         return self._step(closure, self._flatten(fp16_param_groups))
 
     def _flatten(self, copies: Copies) -> list[torch.Tensor]:

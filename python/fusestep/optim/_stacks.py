@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 import torch
 
 from fusestep import _native
+from fusestep._errors import SpecError
 from fusestep._rule import Rule
 from fusestep.optim._settings import Group
 
@@ -24,6 +25,7 @@ _NEEDS_TENSORS = (
     "its rule works on whole tensors or groups, which a partition cannot tell apart; use a rule "
     "that steps each element by itself, such as AdamW, or shard with FSDP2"
 )
+_NEEDS_SPEC = "only its spec can tell whether that is right; load that in place of a bundle"
 _NEEDS_NORM = (
     "max_grad_norm would see one partition at a time; pass max_grad_norm=None, and set "
     'DeepSpeed\'s "gradient_clipping"'
@@ -81,7 +83,10 @@ def _is_elementwise(rule: Rule, options: tuple[str, ...]) -> bool:
     # Every other trait is of the shape, and chooses among plans.
     if rule.traits - {"epsilon"}:
         return False
-    plan = json.loads(_native.compile(os.fsencode(rule.source), ["emit=plan", *options]))
+    try:
+        plan = json.loads(_native.compile(os.fsencode(rule.source), ["emit=plan", *options]))
+    except SpecError as error:
+        raise NotImplementedError(_FLAT.format(who=rule.name, reason=_NEEDS_SPEC)) from error
     # With no stochastic rounding, all that a kernel reads of `facts` is lengths.
     if any(buffer["role"] == "facts" and buffer["read"] for buffer in plan["buffers"]):
         return False

@@ -47,7 +47,7 @@ class Adam(_LikeTorch):
     ) -> None:
         if decoupled_weight_decay is None:
             decoupled_weight_decay = optim_bits is not None
-        common = with_bits(optim_bits, common)
+        common = with_bits(self._rule, optim_bits, common)
         super().__init__(*arguments(locals(), "optim_bits"))
 
 
@@ -73,7 +73,7 @@ class AdamW(_LikeTorch):
         optim_bits: int | None = None,
         **common: Any,
     ) -> None:
-        common = with_bits(optim_bits, common)
+        common = with_bits(self._rule, optim_bits, common)
         super().__init__(*arguments(locals(), "optim_bits", decoupled_weight_decay=True))
 
     def _translate(self, group: Group) -> Group:
