@@ -59,15 +59,27 @@ bool isForgiving(arith::CmpFOp test) {
          llvm::all_of(test->getUsers(), choosesOperand);
 }
 
+/// Whether `op` keeps an exact operand exact, as in clamping it or counting it
+/// in quarters.
+bool keepsExact(Operation *op) {
+  if (isa<arith::MulFOp, arith::AddFOp, arith::SubFOp>(op))
+    return llvm::any_of(op->getOperands(),
+                        [](Value x) { return matchPattern(x, m_Constant()); });
+  return isa<arith::NegFOp, math::AbsFOp, arith::SelectOp>(op);
+}
+
 /// Whether a change in the last bit of `op`'s result could make a value jump.
 bool feedsThreshold(Operation *op) {
-  return llvm::any_of(op->getUsers(), [](Operation *user) {
-    if (auto test = dyn_cast<arith::CmpFOp>(user))
-      return !isForgiving(test);
-    if (isa<arith::NegFOp, math::AbsFOp>(user))
-      return feedsThreshold(user);
-    return isa<math::FloorOp, math::RoundEvenOp, arith::FPToSIOp>(user);
-  });
+  SetVector<Operation *> users(op->user_begin(), op->user_end());
+  for (size_t i = 0; i < users.size(); ++i) {
+    auto test = dyn_cast<arith::CmpFOp>(users[i]);
+    if ((test && !isForgiving(test)) ||
+        isa<math::FloorOp, math::RoundEvenOp, arith::FPToSIOp>(users[i]))
+      return true;
+    if (keepsExact(users[i]))
+      users.insert_range(users[i]->getUsers());
+  }
+  return false;
 }
 
 LogicalResult multiplyByReciprocal(arith::DivFOp op,

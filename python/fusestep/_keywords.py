@@ -65,7 +65,7 @@ def set_hyper(
     binder: _native.Binder, index: int, name: str, given: Any, defaults: tuple[object, ...]
 ) -> None:
     try:
-        members = given if len(defaults) > 1 or isinstance(given, tuple) else [given]
+        members = given if len(defaults) > 1 or given is defaults else [given]
         values = [_as_real(value) for value in members]
     except (TypeError, ValueError, RuntimeError) as error:
         wanted = f"{len(defaults)} numbers" if len(defaults) > 1 else "a number"
