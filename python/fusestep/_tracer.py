@@ -83,7 +83,7 @@ def trace(function: Callable[..., object]) -> Rule:
         rule = Rule(_join(lines), _join(readable))
     except SpecError as error:
         raise _relocate(error, lines, record, start) from None
-    _verify_used(settings, nodes)
+    _verify_used(settings, rule.options, nodes)
     return rule
 
 
@@ -189,9 +189,12 @@ def _verify_optional(nodes: list[Node]) -> None:
                 )
 
 
-def _verify_used(settings: dict[str, Any], nodes: list[Node]) -> None:
+def _verify_used(settings: dict[str, Any], options: dict[str, int], nodes: list[Node]) -> None:
+    """A switch, or what may be None, has most likely been lost to Python's `is`."""
     for name, value in settings.items():
-        if isinstance(value, Value) and value._node not in nodes:
+        if not isinstance(value, Value) or value._node in nodes:
+            continue
+        if value._node.optional or isinstance(options.get(name), bool):
             raise value._node.place.error(
                 f"'{name}' is never used. Python's `is` is always false for a traced value; write "
                 "ops.select(x, a, b), or for one that may be None, ops.select(ops.given(x), a, b)"

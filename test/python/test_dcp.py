@@ -209,9 +209,18 @@ def test_a_count_that_a_partial_load_cannot_find_is_missed(tmp_path):
         load(fusestep.optim.Lamb(twins(parameters_of(theirs))), tmp_path, allow_partial_load=True)
 
 
-def test_state_that_was_set_before_the_first_step_loads():
-    saved, resumed = pair(steps=0)
+@pytest.mark.parametrize("name", ["adamw", "adan"])
+def test_state_that_was_set_before_the_first_step_loads(name):
+    saved, resumed = pair(name, steps=0)
     assert saved.state
     saved.state[parameters_of(saved)[0]]["exp_avg"].fill_(0.5)
     resumed.load_state_dict(saved.state_dict())
     assert_identical(contents(resumed)[0], contents(saved)[0])
+
+
+def test_a_template_may_be_filled_by_hand():
+    optimizer = build("adamw", weights(SHAPES))
+    checkpoint = optimizer.state_dict()
+    checkpoint["state"][0]["exp_avg_sq"].fill_(0.5)
+    optimizer.load_state_dict(checkpoint)
+    assert optimizer.state[parameters_of(optimizer)[0]]["exp_avg_sq"].unique().tolist() == [0.5]

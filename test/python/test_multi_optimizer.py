@@ -240,10 +240,14 @@ def test_a_weight_that_has_had_no_gradient_resumes(transfer, tmp_path):
         (lambda flat: flat.pop("state.d.exp_avg"), "'two'.*'exp_avg' is missing"),
         (lambda flat: flat.pop("param_groups.c.lr"), "'two'.*lacks 'param_groups.c.lr'"),
         (lambda flat: [flat.pop(k) for k in list(flat) if "state.d." in k], "'two'.*'d'"),
+        (
+            lambda flat: [flat.pop(k) for k in list(flat) if k[:7] in ("state.c", "state.d")],
+            "'two'",
+        ),
         (lambda flat: flat.update(single().state_dict()), "found a nested one"),
         (dict.clear, "'one'"),
     ],
-    ids=["shape", "one state", "setting", "all state", "nested", "empty"],
+    ids=["shape", "one state", "setting", "all state", "a member's state", "nested", "empty"],
 )
 def test_a_refused_checkpoint_changes_no_member(damage, message):
     optimizer, flat = train(multi(), 1), train(multi(eps=0.1), 3).state_dict()
@@ -334,3 +338,16 @@ def test_it_tells_of_a_skipped_step():
         scaler.step(optimizer)
         scaler.update()
         assert optimizer.step_skipped == overflows
+
+
+def test_a_tied_weight_loads_under_either_name():
+    def tied(*names):
+        [weight] = weights([(5,)])
+        model = torch.nn.Module()
+        for name in names:
+            model.register_parameter(name, weight)
+        return MultiOptimizer(model, {"all": AdamW([weight])})
+
+    saved, optimizer = train(tied("embed", "head"), 2), tied("head", "embed")
+    optimizer.load_state_dict(saved.state_dict())
+    assert_identical(*(list(each.state.values()) for each in (optimizer, saved)))

@@ -103,6 +103,9 @@ def test_copies_are_refused_after_updates_in_backward():
     backward(parameters_of(optimizer), 1)
     with refused(optimizer, NotImplementedError, "fp16_param_groups", "in_backward=False"):
         optimizer.step(fp16_param_groups=copies)
-    optimizer.step()
     with pytest.raises(NotImplementedError, match="fp16_param_groups"):
         optimizer.step(lambda: backward(parameters_of(optimizer), 2), fp16_param_groups=copies)
+
+    optimizer.param_groups[0]["in_backward"] = False
+    optimizer.step(lambda: backward(parameters_of(optimizer), 3), fp16_param_groups=copies)
+    assert_identical(copies, rounded_weights(optimizer))

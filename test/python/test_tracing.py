@@ -311,15 +311,17 @@ def test_a_remainder_is_zero_at_every_multiple():
     multiples = [41.0 * n for n in range(1, 40)]
     got = step_once(lambda p, g, k=41: p + (g % k == 0), [0.0] * 39, multiples)
     assert got == [1.0] * 39
+    clamped = step_once(lambda p, g, k=41: ops.floor(4 * ops.min(g / k, 7)), [0.0], [41.0])
+    assert clamped == [4.0]
 
 
 def test_the_constructor_keeps_the_functions_order():
     @fusestep.rule
-    def Mixed(p, g, lr=1.0, back=False, wd=(0.0,)):
-        return p - lr * ops.select(back, -g, g) - wd[0] * p
+    def Mixed(p, g, lr=1.0, back=False, wd=0.0):
+        return p - lr * ops.select(back, -g, g) - wd * p
 
-    [group] = Mixed(weights(), 0.5, True, (0.25,)).param_groups
-    assert (group["lr"], group["back"], group["wd"]) == (0.5, True, (0.25,))
+    [group] = Mixed(weights(), 0.5, True, 0.25).param_groups
+    assert (group["lr"], group["back"], group["wd"]) == (0.5, True, 0.25)
 
 
 def test_a_name_that_the_class_needs_is_refused():

@@ -79,10 +79,12 @@ class Backward:
             if weight.grad is not None:
                 self._waiting[id(weight)] = weight
 
-    @property
-    def has_updated(self) -> bool:
-        """Whether part of this step has been taken already."""
-        return self._has_updated
+    def refuse_if_begun(self, error: Exception) -> None:
+        """Raises if part of this step has been taken already, and leaves all ready for the next."""
+        if self._has_updated:
+            self._optimizer._current_engine().finish()
+            self.reset()
+            raise error
 
     def attach(self, model: torch.nn.parallel.DistributedDataParallel) -> None:
         self._averaged |= _ranks.call_once_averaged(model, self._end_pass)
@@ -115,10 +117,9 @@ class Backward:
     def _closing(self, groups: Sequence[Group], *, scaled: bool) -> Iterator[None]:
         self.renew()
         self._scaled = scaled
-        if scaled and self._has_updated:
-            self._optimizer._current_engine().finish()
-            self.reset()
-            raise RuntimeError(f"{_SCALER}. The weights have taken one step with scaled gradients")
+        if scaled:
+            harm = "The weights have taken one step with scaled gradients"
+            self.refuse_if_begun(RuntimeError(f"{_SCALER}. {harm}"))
         for slot in self._updated.values():
             if slot.tensor.grad is not None:
                 raise RuntimeError(self._explain_second_gradient(slot))

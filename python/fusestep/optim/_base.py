@@ -34,6 +34,10 @@ Params = Iterable[torch.Tensor] | Iterable[Group] | Iterable[tuple[str, torch.Te
 Closure = Callable[[], float]
 
 _REFUSALS = (ValueError, NotImplementedError)
+_COPIES_IN_BACKWARD = (
+    "fp16_param_groups is written as the weights are updated, and they have been already, in "
+    "backward; pass in_backward=False"
+)
 
 
 def _is_stale(layout: Layout, entry: Entry) -> bool:
@@ -48,6 +52,8 @@ class FusedOptimizer(torch.optim.Optimizer):
     """If not, each backward pass is a whole step."""
     _owns_gradients: ClassVar[bool] = False
     """If so, it does the accumulating of 16-bit gradients, and releases all that it has used."""
+    _original_counts_steps: ClassVar[bool] = True
+    """The class that it stands in for keeps a count in each weight's state."""
     _step_supports_amp_scaling = True
 
     _engine: Engine | None = None
@@ -212,11 +218,8 @@ class FusedOptimizer(torch.optim.Optimizer):
         if closure is not None:
             with torch.enable_grad():
                 loss = closure()
-        if copies is not None and self._backward.has_updated:
-            raise NotImplementedError(
-                "fp16_param_groups is written as the weights are updated, and they have been "
-                "already, in backward; pass in_backward=False"
-            )
+        if copies is not None:
+            self._backward.refuse_if_begun(NotImplementedError(_COPIES_IN_BACKWARD))
         try:
             loss_scale = _scaling.attached_to(self)
             engine = self._current_engine()

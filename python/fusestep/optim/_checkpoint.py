@@ -61,7 +61,7 @@ def read(optimizer: FusedOptimizer, checkpoint: dict[str, Any]) -> Loaded:
     if foreign:
         checkpoint = _foreign.translate(Engine(rule, present), present, checkpoint)
         checkpoint = optimizer._upgrade(checkpoint)
-    elif uncounted := _find_uncounted(checkpoint):
+    elif not optimizer._original_counts_steps and (uncounted := _find_uncounted(checkpoint)):
         checkpoint = optimizer._upgrade(checkpoint | {"state": checkpoint["state"] | uncounted})
     groups = []
     for number, (group, saved) in enumerate(zip(present, checkpoint["param_groups"], strict=True)):

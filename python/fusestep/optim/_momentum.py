@@ -16,6 +16,8 @@ def with_buffer(group: Group) -> Group:
 class WithMomentum(FusedOptimizer):
     """Its only state is the buffer of `common/momentum.mlir`."""
 
+    _original_counts_steps = False
+
     def _translate(self, group: Group) -> Group:
         return with_buffer(group)
 

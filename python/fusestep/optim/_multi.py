@@ -4,7 +4,7 @@ import contextlib
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, cast, overload
+from typing import Any, overload
 
 import torch
 from torch.optim import Optimizer
@@ -251,10 +251,13 @@ class MultiOptimizer(Optimizer):
         from torch.distributed.checkpoint import state_dict as dcp
 
         member = self.optimizers_dict[key]
+        options = dcp.StateDictOptions(flatten_optimizer_state_dict=True)
         try:
-            groups = dcp.get_optimizer_state_dict(self.model, member)["param_groups"]
-            nested = _flat.unflatten(flat, cast(list[Group], groups))
-            dcp.set_optimizer_state_dict(self.model, member, nested)
+            if isinstance(member, FusedOptimizer):
+                flat = _flat.unflatten(flat, self.model, member)
+            dcp.set_optimizer_state_dict(self.model, member, flat, options=options)
+        except KeyError as error:
+            raise ValueError(f"the member '{key}': the checkpoint lacks {error}") from None
         except (ValueError, RuntimeError) as error:
             # Torch raises the plain kind for missing state; others are no fault of the checkpoint.
             if isinstance(error, RuntimeError) and type(error) is not RuntimeError:

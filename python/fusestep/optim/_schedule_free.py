@@ -22,6 +22,7 @@ class AdamWScheduleFree(FusedOptimizer):
     """
 
     _spec = "adamw_schedule_free"
+    _original_counts_steps = False
 
     def __init__(
         self,

@@ -12,6 +12,7 @@ from fusestep.optim._state import MASTERS
 
 
 class _LikeTimm(FusedOptimizer):
+    _original_counts_steps = False
     _unsaved_step: ClassVar[int | None] = None
     """Stands in for the count of steps, where timm keeps none."""
 
