@@ -54,6 +54,7 @@ class Writer:
         self.exact = exact
         self._imports: dict[str, Place | None] = {}
         self._symbols: dict[Body, str] = {}
+        self._uses = collections.Counter(functions().keys())
         self._functions: list[Line] = []
 
     def write(
@@ -85,9 +86,7 @@ class Writer:
         if body is None:
             return node.op
         if body not in self._symbols:
-            symbol = self._symbols[body] = _fresh(
-                body.name, {*functions(), *self._symbols.values()}
-            )
+            symbol = self._symbols[body] = _fresh(body.name, self._uses)
             scope = _Scope(self, body.arguments)
             listed = ", ".join(scope.names.values())
             lines = scope.write([Statement([], ["optim.yield ", body.result], node.place)])
@@ -141,9 +140,7 @@ class _Scope:
         return lets
 
     def _declare(self, node: Node) -> str:
-        name = _identifier(node.name or node.default_name)
-        self._uses[name] += 1
-        self.names[node] = f"%{name}.{self._uses[name]}" if self._uses[name] > 1 else f"%{name}"
+        self.names[node] = "%" + _fresh(node.name or node.default_name, self._uses)
         return self.names[node]
 
     def _spell(self, node: Node | float, floor: int = 0) -> str:
@@ -174,7 +171,8 @@ def _identifier(name: str) -> str:
     return re.sub(r"\W|^(?=\d|$)", "_", name, flags=re.ASCII)
 
 
-def _fresh(name: str, taken: set[str]) -> str:
+def _fresh(name: str, uses: collections.Counter[str]) -> str:
+    """Counts a use of the name, and numbers it from the second on."""
     name = _identifier(name)
-    numbered = (f"{name}.{n}" for n in itertools.count(2))
-    return next(each for each in itertools.chain([name], numbered) if each not in taken)
+    uses[name] += 1
+    return f"{name}.{uses[name]}" if uses[name] > 1 else name
