@@ -38,10 +38,6 @@ class _Automagic(FusedOptimizer):
             )
         return group | {"lr": group.get("starting_lr", group["lr"])}
 
-    def _upgrade(self, checkpoint: dict[str, Any]) -> dict[str, Any]:
-        groups = [{k: v for k, v in g.items() if k != "fused"} for g in checkpoint["param_groups"]]
-        return checkpoint | {"param_groups": groups}
-
     def _kept_on_load(self, group: Group, saved: Group) -> Iterable[str]:
         # Storage that was left open follows the checkpoint, as in every class.
         settings = self.defaults.keys() - {*STORAGE_DEFAULTS, "master_weights"}
